@@ -1,0 +1,96 @@
+"""Sharded record files for machine learning: checksummed, sliceable and fast.
+
+    recordio.write("digits", records, split="train")
+    ds = recordio.open("digits", "train[4:9]")
+    for batch in ds.shuffle(seed=0).batch(256): ...
+
+The names in `__all__` are the public surface. Submodules are private unless the manual names them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from recordio.errors import CorruptionError, Error
+    from recordio.format.index import DatasetInfo, ShardInfo, SplitInfo
+    from recordio.interop.conversion import convert
+    from recordio.opening import info, open
+    from recordio.pipeline import Dataset, Field, Stream, concat, source, stream, zip
+    from recordio.pipeline.config import from_config
+    from recordio.pipeline.file_lists import files
+    from recordio.pipeline.mixing import mix
+    from recordio.pipeline.pipes import pipe
+    from recordio.planner import FileInstruction, plan
+    from recordio.recovery import reindex, repair, verify
+    from recordio.splits import AbsoluteInstruction, even_splits, resolve_split
+    from recordio.writing.merge import merge
+    from recordio.writing.parts import commit, write_parts
+    from recordio.writing.writer import Writer, write
+
+# Imported on first use, so that a program pays only for the parts that it calls.
+_MODULES = {
+    "recordio.errors": ("CorruptionError", "Error"),
+    "recordio.format.index": ("DatasetInfo", "ShardInfo", "SplitInfo"),
+    "recordio.interop.conversion": ("convert",),
+    "recordio.opening": ("info", "open"),
+    "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
+    "recordio.pipeline.config": ("from_config",),
+    "recordio.pipeline.file_lists": ("files",),
+    "recordio.pipeline.mixing": ("mix",),
+    "recordio.pipeline.pipes": ("pipe",),
+    "recordio.planner": ("FileInstruction", "plan"),
+    "recordio.recovery": ("reindex", "repair", "verify"),
+    "recordio.splits": ("AbsoluteInstruction", "even_splits", "resolve_split"),
+    "recordio.writing.merge": ("merge",),
+    "recordio.writing.parts": ("commit", "write_parts"),
+    "recordio.writing.writer": ("Writer", "write"),
+}
+
+__all__ = [
+    "AbsoluteInstruction",
+    "CorruptionError",
+    "Dataset",
+    "DatasetInfo",
+    "Error",
+    "Field",
+    "FileInstruction",
+    "ShardInfo",
+    "SplitInfo",
+    "Stream",
+    "Writer",
+    "commit",
+    "concat",
+    "convert",
+    "even_splits",
+    "files",
+    "from_config",
+    "info",
+    "merge",
+    "mix",
+    "open",
+    "pipe",
+    "plan",
+    "reindex",
+    "repair",
+    "resolve_split",
+    "source",
+    "stream",
+    "verify",
+    "write",
+    "write_parts",
+    "zip",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(module), name)
+                return globals()[name]
+        raise AttributeError(f"module 'recordio' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,104 @@
+"""Every error is an `Error`, and also the built-in that a caller would think to catch."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class Error(Exception):
+    """The base of everything that recordio raises."""
+
+
+class CorruptionError(Error, ValueError):
+    """Stored data is damaged. `record` counts within the file, and `offset` is in bytes."""
+
+    def __init__(
+        self,
+        message: str,
+        filename: str | None = None,
+        record: int | None = None,
+        offset: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.filename = filename
+        self.record = record
+        self.offset = offset
+
+
+class ForeignFileError(CorruptionError):
+    """A file doesn't start or end as ours do: it is something else, or it is badly damaged."""
+
+
+class UnsupportedError(Error, ValueError):
+    """A file is sound, but needs a newer release."""
+
+
+class InvalidError(Error, ValueError):
+    """An argument, or a user's input file, can't be used."""
+
+
+class InvalidTypeError(Error, TypeError, ValueError):
+    """A value's type can't be used or stored."""
+
+
+class PositionError(Error, IndexError):
+    """A position lies outside a dataset."""
+
+
+class NotFoundError(Error, FileNotFoundError):
+    """A path names nothing."""
+
+
+class MissingShardError(CorruptionError, FileNotFoundError):
+    """The index names a shard that isn't there."""
+
+
+class ReplacedError(Error, FileNotFoundError):
+    """The dataset was overwritten after this reader opened it."""
+
+
+class ExistsError(Error, FileExistsError):
+    """Going on would overwrite data, or disturb a live writer."""
+
+
+class StorageError(Error, OSError):
+    """The file system or object store failed."""
+
+
+class DeniedError(StorageError, PermissionError):
+    """The file system or object store refused access."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional library isn't installed."""
+
+
+_BY_BUILT_IN: dict[type[OSError], type[OSError]] = {
+    FileNotFoundError: NotFoundError,
+    FileExistsError: ExistsError,
+    PermissionError: DeniedError,
+}
+
+
+@contextmanager
+def storage_errors(path: str) -> Iterator[None]:
+    """Turn an OSError into ours. It names `path` unless it has a file name of its own."""
+    try:
+        yield
+    except Error:
+        raise
+    except OSError as error:
+        kind = _BY_BUILT_IN.get(type(error), StorageError)
+        raise kind(error.errno, error.strerror or str(error), error.filename or path) from error
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional library, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module}, from the {extra!r} extra. "
+            f'In recordio\'s source folder, run: pip install ".[{extra}]"'
+        ) from error

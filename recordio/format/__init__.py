@@ -1,0 +1,1 @@
+"""The bytes on disk, as spec/FORMAT.md defines them."""

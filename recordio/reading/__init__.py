@@ -1,0 +1,1 @@
+"""From positions to checked records: opening shards, fetching, and decoding."""

@@ -1,0 +1,71 @@
+"""What the pipeline asks of stored records. Positions count from 0 within the opened split."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.errors import CorruptionError
+from recordio.planner import FileInstruction
+
+Positions = NDArray[np.int64]
+Damage = dict[int, CorruptionError]
+"""The rows of a batch that couldn't be read, each with its reason."""
+
+
+class Location(NamedTuple):
+    """Where a record is stored: `record` counts within the file, `position` within the split."""
+
+    filename: str
+    record: int
+    split: str
+    position: int
+
+
+class RecordSource(Protocol):
+    """Safe across threads and forks, and picklable. Its repr is the same in every process.
+
+    Callers pass positions that are in range, as contiguous arrays.
+    """
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the records: equal after a move or a copy, different for other data or slices."""
+
+    @property
+    def boundaries(self) -> Positions:
+        """Where each file's records start, and then the length."""
+
+    @property
+    def record_size(self) -> int:
+        """The mean size of a record in bytes, for choosing how many to read at once."""
+
+    def __len__(self) -> int: ...
+
+    def get(self, position: int) -> Any:
+        """One record. Raises CorruptionError if it is damaged."""
+
+    def start(self, positions: Positions) -> Callable[[], tuple[list[Any], Damage]]:
+        """Begin reading on the engine's threads. The call returned waits, and may be dropped.
+
+        Damage is reported, not raised: a damaged row holds None.
+        """
+
+    def collate(self, positions: Positions, pad: Any = None) -> Any | None:
+        """The records as one batch, built by the engine; None if it can't vouch for the result.
+
+        None covers damage, and records that differ in structure, dtype or (with no `pad`) shape.
+        The caller then reads them with `start`, and collates or complains in Python.
+        """
+
+    def expect(self, positions: Positions) -> None:
+        """A hint that the files with these positions are wanted soon, in this order."""
+
+    def locate(self, position: int) -> Location: ...
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        """One instruction per run of consecutive records within a file."""
+
+    def close(self) -> None:
+        """Let go of files and mappings. A later read opens them again."""
