@@ -26,7 +26,7 @@ def _use_compiled() -> bool:
             raise
         warnings.warn(
             f"recordio's compiled engine is unavailable ({error}), so the much slower portable "
-            "one runs. Reinstall with a C compiler, or set RECORDIO_ENGINE=portable to accept this.",
+            "one runs. Reinstall with a C compiler, or accept it with RECORDIO_ENGINE=portable.",
             RuntimeWarning,
             stacklevel=2,
         )
