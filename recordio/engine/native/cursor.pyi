@@ -1,0 +1,7 @@
+from typing import Any, Self
+
+class ListCursor:
+    _items: list[Any]
+    _taken: int
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Any: ...

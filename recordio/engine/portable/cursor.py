@@ -1,0 +1,23 @@
+"""An iterator over one list after another."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+
+class ListCursor:
+    """A subclass's `_refill` sets `_items` and `_taken`, or raises StopIteration."""
+
+    _refill: Callable[[], None]
+
+    def __init__(self) -> None:
+        self._items: list[Any] = []
+        self._taken = 0
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        while self._taken >= len(self._items):
+            self._refill()
+        self._taken += 1
+        return self._items[self._taken - 1]

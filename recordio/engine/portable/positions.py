@@ -1,0 +1,67 @@
+"""Arithmetic on arrays of positions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_FIRST = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND = np.uint64(0x94D049BB133111EB)
+_POWERS = 1 << np.arange(63, dtype=np.int64)
+# A Feistel network over fewer bits than this mixes badly.
+_LEAST_BITS = 6
+
+
+def _mix(value: Any) -> Any:
+    value = (value ^ (value >> 30)) * _FIRST
+    value = (value ^ (value >> 27)) * _SECOND
+    return value ^ (value >> 31)
+
+
+def _encipher(value: Any, key: Any, bits: Any) -> Any:
+    shift = bits >> 1
+    masks = [(1 << (bits - shift)) - 1, (1 << shift) - 1]
+    halves = [value >> shift, value & masks[1]]
+    for turn in range(6):
+        side = turn % 2
+        mixed = (halves[1 - side] + key + np.uint64(turn * _GOLDEN % 2**64)) * _FIRST
+        halves[side] ^= (((mixed ^ (mixed >> 32)) * _SECOND) >> 32) & masks[side]
+    return (halves[0] << shift) | halves[1]
+
+
+def permute(
+    positions: NDArray[np.int64],
+    lengths: int | NDArray[np.int64],
+    seed: int,
+    tweaks: int | NDArray[np.int64],
+) -> NDArray[np.int64]:
+    """Each position's image under the permutation of range(length) that seed and tweak choose.
+
+    A Feistel network permutes the next power of two, and is applied again to whatever lands out
+    of range. Saved states depend on the result: it must never change.
+    """
+    if np.any((positions < 0) | (positions >= lengths)):
+        raise ValueError("a position is out of range")
+    limits = np.broadcast_to(lengths, positions.shape)
+    bits = np.maximum(np.searchsorted(_POWERS, limits), _LEAST_BITS).astype(np.uint64)
+    base = _mix(np.array([(seed + _GOLDEN) % 2**64], np.uint64))
+    tweaked = np.broadcast_to(tweaks, positions.shape).astype(np.uint64) * np.uint64(_GOLDEN)
+    keys = _mix(base + tweaked)
+    out = positions.copy()
+    waiting = np.arange(len(out))
+    while len(waiting):
+        out[waiting] = _encipher(out[waiting].astype(np.uint64), keys[waiting], bits[waiting])
+        waiting = waiting[out[waiting] >= limits[waiting]]
+    return out
+
+
+def from_list(indices: list[Any], length: int) -> NDArray[np.int64] | None:
+    """The list as an array, or None unless it holds only plain ints in range(length)."""
+    if all(type(index) is int and 0 <= index < length for index in indices):
+        return np.array(indices, np.int64)
+    return None
+
+
+def in_range(positions: NDArray[np.int64], length: int) -> bool:
+    return bool(np.all((positions >= 0) & (positions < length)))

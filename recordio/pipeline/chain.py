@@ -1,0 +1,268 @@
+"""The steps that datasets and streams share, and `Stream` itself."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
+
+from recordio.arguments import whole_number
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline import order, streams
+from recordio.pipeline.iterators import PipelineIterator, StreamIterator
+from recordio.pipeline.nodes import Node
+from recordio.pipeline.steps import Step
+
+if TYPE_CHECKING:
+    from recordio.pipeline.dataset import Dataset
+
+
+def wrap(step: Step) -> Any:
+    """The public handle on a step: a Dataset if it can be indexed, and a Stream if not."""
+    from recordio.pipeline.dataset import Dataset
+
+    return Dataset(step) if isinstance(step, Node) else Stream(step)
+
+
+def checked_seed(seed: Any) -> int:
+    number = whole_number("seed", seed)
+    if number >= 2**64:
+        raise InvalidError(f"seed must be under 2**64, not {number}.")
+    return number
+
+
+class Chain:
+    """Each method returns a new object, and leaves this one as it was."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+
+    def _then(self, indexed: Callable[..., Step], plain: Callable[..., Step], *more: Any) -> Self:
+        make = indexed if isinstance(self._step, Node) else plain
+        return cast(Self, wrap(make(self._step, *more)))
+
+    def repeat(self, n: int | None = None) -> Self:
+        """`n` epochs, or no end. Every shuffle before this step gives each epoch a new order."""
+        return self._then(order.Repeat, streams.Repeat, None if n is None else whole_number("n", n))
+
+    def shard(self, count: int, index: int) -> Self:
+        """Every `count`th record, starting at `index`."""
+        count, index = whole_number("count", count, least=1), whole_number("index", index)
+        if index >= count:
+            raise InvalidError(f"index must be under count, which is {count}, not {index}.")
+        return self._then(order.Select, streams.Stride, slice(index, None, count))
+
+    def limit(self, n: int | None) -> Self:
+        """At most `n` records. None means no limit."""
+        if n is None:
+            return cast(Self, wrap(self._step))
+        return self._then(order.Limit, streams.Limit, whole_number("n", n))
+
+    def time_limit(self, seconds: float | None) -> "Stream":
+        """Start no read later than `seconds` after the first. None changes nothing."""
+        if seconds is None:
+            return cast(Stream, wrap(self._step))
+        if isinstance(seconds, bool) or not isinstance(seconds, numbers.Real):
+            raise InvalidTypeError(f"seconds must be a number or None, not {seconds!r}.")
+        if seconds < 0 or math.isnan(seconds):
+            raise InvalidError(f"seconds must be at least 0, not {seconds}.")
+        return Stream(streams.TimeLimit(self._step, float(seconds)))
+
+    def map(
+        self,
+        fn: Callable[..., Any],
+        *,
+        threads: int | None = None,
+        processes: int | None = None,
+        seed: int | None = None,
+        setup: Callable[[], Any] | None = None,
+        teardown: Callable[..., Any] | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        max_errors: int | None = 100,
+    ) -> Self:
+        """Replace each record with `fn(record)`, in order, on `threads` or `processes` if given.
+
+        With a `seed`, `fn` also gets a numpy Generator fixed by the seed, epoch and position.
+        `setup` and `teardown` run once on each worker. What `setup` returns, unless it is None, is
+        the last argument of `fn` and the only one of `teardown`.
+        `on_error="skip"` logs and drops up to `max_errors` records on which `fn` raises.
+        """
+        from recordio.pipeline import mapping
+
+        seed = None if seed is None else checked_seed(seed)
+        task = mapping.Task(fn, seed, setup, teardown)
+        mapper = mapping.Mapper(task, threads, processes, on_error, max_errors)
+        return self._then(mapping.Map, mapping.StreamMap, mapper)
+
+    def filter(self, predicate: Callable[[Any], Any]) -> "Stream":
+        """The records for which `predicate` is true. `Dataset.where` keeps them indexable."""
+        return Stream(streams.Filter(self._step, predicate))
+
+    def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> "Stream":
+        """Replace each record with all the records that `fn(record)` yields."""
+        return Stream(streams.FlatMap(self._step, fn))
+
+    def unbatch(self) -> "Stream":
+        """Split each batch into records along its first axis."""
+        from recordio.pipeline.batching import Unbatch
+
+        return Stream(Unbatch(self._step))
+
+    def rename(self, names: Mapping[Any, Any] | Sequence[Any]) -> Self:
+        """Move fields, given `{old: new}`; or make dicts of tuples, given a name for each item.
+
+        A new name of None drops the field. "a/b" reaches into nested records.
+        """
+        from recordio.pipeline.renaming import Renamer
+
+        return self.map(Renamer(names))
+
+    def with_spec(self, spec: Any) -> Self:
+        """Declare the records' spec, and raise on any record that doesn't fit it."""
+        from recordio.pipeline.specs import Checker
+
+        return self.map(Checker(spec))
+
+    def batch(
+        self,
+        n: int,
+        drop_remainder: bool = False,
+        pad: Any = None,
+        collate: Callable[[list[Any]], Any] | None = None,
+    ) -> Self:
+        """Join `n` records into numpy arrays, in the records' own nesting; text becomes lists.
+
+        `pad` fills each ragged axis up to the longest in the batch: a number, or one per field in
+        a dict. `collate` takes the list of records instead, and returns the batch.
+        """
+        from recordio.pipeline import batching
+
+        size, collator = whole_number("n", n, least=1), batching.Collator(pad, collate)
+        # Where records may be skipped, a batch is full only if it can take later ones.
+        refills = drop_remainder and getattr(self._step, "lossy", False)
+        indexed = batching.StreamBatch if refills else batching.Batch
+        return self._then(indexed, batching.StreamBatch, size, bool(drop_remainder), collator)
+
+    def prefetch(self, n: int = 2) -> Self:
+        """Have a thread keep up to `n` records (or batches) ready. 0 turns it off."""
+        from recordio.pipeline import prefetching
+
+        if not whole_number("n", n):
+            return cast(Self, wrap(self._step))
+        return self._then(prefetching.Prefetch, prefetching.StreamPrefetch, int(n))
+
+    def cache(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """Keep the records of the first epoch, in their order: in memory, or as a dataset.
+
+        With a `path`, the result is a Dataset. It is written on first use, and from then on it is
+        read in place of the source, until it is deleted or `clear_cache` is called.
+        """
+        from recordio.pipeline import disk_cache, memory_cache
+
+        order.require_end(self._step, "cache()")
+        if path is not None:
+            return wrap(disk_cache.DiskCache(self._step, path))
+        return self._then(memory_cache.Cache, memory_cache.StreamCache)
+
+    def build_cache(self) -> Self:
+        """Fill every cache in the chain now, rather than on first use."""
+        from recordio.pipeline.disk_cache import build_caches
+
+        self._step.refresh()
+        build_caches(self._step)
+        return self
+
+    def clear_cache(self) -> None:
+        """Empty every cache in the chain, and delete those on disk."""
+        for step in self._step.walk():
+            getattr(step, "clear", lambda: None)()
+        self._step.refresh()
+
+    @property
+    def spec(self) -> Any:
+        """The records' nesting, with a `Field` for each value. An axis that varies is None.
+
+        Unless `with_spec` declared it, it is found from a sample of the records.
+        """
+        from recordio.pipeline.specs import spec_of
+
+        return spec_of(self._step)
+
+    @property
+    def skipped(self) -> list[Exception]:
+        """The error of each record that `on_error="skip"` has passed over in this process."""
+        logs = dict.fromkeys(step.skip_log for step in self._step.walk())
+        return [error for log in logs if log for error in list(log.errors.values())]
+
+    def close(self) -> None:
+        """Let go of files and mappings. A later read opens them again."""
+        for step in self._step.walk():
+            step.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._step,)
+
+
+class Stream(Chain):
+    """Records that can be iterated, again and again, but have no length and no positions."""
+
+    def __iter__(self) -> PipelineIterator:
+        return StreamIterator(self._step)
+
+    def shuffle(
+        self,
+        seed: int = 0,
+        *,
+        buffer: int | None = None,
+        blocks: int | None = None,
+        block_size: int | None = None,
+    ) -> "Stream":
+        """Draw each record at random from the next `buffer`. A buffer of 1 keeps the order."""
+        from recordio.pipeline.buffering import BufferShuffle
+
+        if buffer is None or blocks is not None or block_size is not None:
+            refuse_stream(self._step, "shuffle()", "pass only buffer=n to shuffle approximately")
+        size = whole_number("buffer", buffer, least=1)
+        return Stream(BufferShuffle(self._step, checked_seed(seed), size))
+
+    def distribute(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Needs a dataset: raises, and says how to reorder the chain."""
+        refuse_stream(self._step, "distribute()")
+
+    def where(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Needs a dataset: raises, and says how to reorder the chain."""
+        refuse_stream(self._step, "where()", "use filter()")
+
+    def read(self, indices: Any) -> NoReturn:
+        """Needs a dataset: raises, and says how to reorder the chain."""
+        refuse_stream(self._step, "read()")
+
+    def locate(self, position: int) -> NoReturn:
+        """Needs a dataset: raises, and says how to reorder the chain."""
+        refuse_stream(self._step, "locate()")
+
+    def __getitem__(self, key: Any) -> "Dataset":
+        refuse_stream(self._step, "indexing", "use limit() or shard()")
+
+    def __repr__(self) -> str:
+        return f"<recordio.Stream {self._step!r}>"
+
+
+def refuse_stream(step: Step, call: str, otherwise: str = "") -> NoReturn:
+    """Name the step that made a stream of the records, and the ways round it."""
+    while inner := [parent for parent in step.inputs if not isinstance(parent, Node)]:
+        step = inner[0]
+    ways = [f"put {call} before {step.name}()" if step.inputs else "start from recordio.source()"]
+    if step.name == "filter":
+        ways.append("use where() in place of filter()")
+    ways += ["store the stream first with cache(path)", otherwise]
+    raise InvalidTypeError(
+        f"{call} needs a dataset, but {step.name}() made this a stream. "
+        f"Either {', or '.join(filter(None, ways))}."
+    )

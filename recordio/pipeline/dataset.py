@@ -1,0 +1,174 @@
+"""`Dataset`: records that have a length and positions."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from recordio.arguments import one_of, whole_number
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline import order
+from recordio.pipeline.chain import Chain, Stream, checked_seed
+from recordio.pipeline.indexing import checked_slice, position_of, positions_of
+from recordio.pipeline.iterators import DatasetIterator, PipelineIterator
+from recordio.pipeline.nodes import Node, Rows
+from recordio.pipeline.steps import Run
+from recordio.planner import FileInstruction
+
+
+class Dataset(Chain, Sequence[Any]):
+    """A lazy, picklable sequence of records. Slices and lists of positions give lazy views."""
+
+    _step: Node
+    _run: Run | None = None
+
+    def __len__(self) -> int:
+        if self._step.length is None:
+            raise InvalidTypeError("A dataset that repeats for ever has no length.")
+        return self._step.length
+
+    def __bool__(self) -> bool:
+        return self._step.length != 0
+
+    def __iter__(self) -> PipelineIterator:
+        return DatasetIterator(self._step)
+
+    def __reversed__(self) -> PipelineIterator:
+        return self[::-1].__iter__()
+
+    @overload
+    def __getitem__(self, key: int | np.integer[Any]) -> Any: ...
+
+    @overload
+    def __getitem__(self, key: slice | Iterable[int]) -> "Dataset": ...
+
+    def __getitem__(self, key: Any) -> Any:
+        node = self._step
+        if isinstance(key, slice):
+            return Dataset(order.Select(node, checked_slice(key, node.endless and not node.length)))
+        if isinstance(key, list | tuple | range) or getattr(key, "ndim", 0):
+            return Dataset(order.Select(node, positions_of(key, node.end).copy()))
+        return self._record(key)
+
+    def _record(self, index: Any) -> Any:
+        return self.read([position_of(index, self._step.end)])[0]
+
+    def read(self, indices: Iterable[int]) -> list[Any]:
+        """The records at a list or array of positions, read as one batch."""
+        positions = positions_of(indices, self._step.end)
+        if not len(positions):
+            return []
+        run = self._run
+        if run is None or run.forked:
+            # Kept between reads, so that a map's workers are set up only once.
+            run = self._run = Run()
+            weakref.finalize(self, run.close)
+        records, failures = self._step.start(Rows(positions), run)()
+        if failures:
+            raise failures[min(failures)].error
+        return records
+
+    def __getitems__(self, indices: Iterable[int]) -> list[Any]:
+        """How PyTorch's DataLoader reads a batch."""
+        return self.read(indices)
+
+    @property
+    def plan(self) -> list[FileInstruction]:
+        """What to skip and take in each file, to read these records in this order."""
+        return self._step.plan(range(self._step.end))
+
+    def locate(self, position: int) -> Any:
+        """The file and record behind a position, found without reading.
+
+        A batch gives a list, without its padding; a zip gives a tuple or a dict.
+        """
+        return self._step.locate(Rows(np.array([position_of(position, self._step.end)], np.int64)))
+
+    @overload
+    def shuffle(self, seed: int = 0, *, buffer: int) -> Stream: ...
+
+    @overload
+    def shuffle(
+        self, seed: int = 0, *, blocks: int | None = None, block_size: int | None = None
+    ) -> "Dataset": ...
+
+    def shuffle(
+        self,
+        seed: int = 0,
+        *,
+        buffer: int | None = None,
+        blocks: int | None = None,
+        block_size: int | None = None,
+    ) -> "Dataset | Stream":
+        """A random order of all the records, new in each epoch, that takes no memory.
+
+        `blocks=n` suits slow storage: the whole job reads `n` shards at a time (or `n` runs of
+        `block_size` records), and `distribute` gives each rank its own share of them.
+        `buffer=n` shuffles as a stream does.
+        """
+        if buffer is not None:
+            if blocks is not None or block_size is not None:
+                raise InvalidError("Pass either buffer= or blocks=, not both.")
+            return Stream(self._step).shuffle(seed, buffer=buffer)
+        if blocks is None:
+            if block_size is not None:
+                raise InvalidError("block_size= needs blocks=, the number to read at a time.")
+            return Dataset(order.Shuffle(self._step, checked_seed(seed)))
+        from recordio.pipeline.blocks import BlockShuffle
+
+        size = None if block_size is None else whole_number("block_size", block_size, least=1)
+        lanes = whole_number("blocks", blocks, least=1)
+        return Dataset(BlockShuffle(self._step, checked_seed(seed), lanes, size))
+
+    def where(
+        self,
+        predicate: Callable[[Any], Any],
+        path: str | os.PathLike[str] | None = None,
+        *,
+        threads: int | None = None,
+        processes: int | None = None,
+    ) -> "Dataset":
+        """A view of the records for which `predicate` is true. It reads them all once, now.
+
+        With a `path`, the positions are saved there, and later calls load them instead.
+        """
+        from recordio.pipeline.views import matching_positions
+
+        order.require_end(self._step, "where()")
+        positions = matching_positions(self._step, predicate, path, threads, processes)
+        return Dataset(order.Select(self._step, positions))
+
+    def distribute(
+        self,
+        global_batch_size: int,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        remainder: Literal["pad", "drop"] = "pad",
+        drop_remainder: bool = False,
+        pad: Any = None,
+        collate: Callable[[list[Any]], Any] | None = None,
+    ) -> "Dataset":
+        """This rank's share of each global batch, as `(batch, mask)`.
+
+        Every rank gets the same number of steps of the same size. `mask` is False for padding and
+        skipped records. `remainder="drop"`, or `drop_remainder`, drops a short last step.
+        """
+        from recordio.pipeline.batching import Collator
+        from recordio.pipeline.distributing import Distribute
+
+        size = whole_number("global_batch_size", global_batch_size, least=1)
+        drop = one_of("remainder", remainder, ("pad", "drop")) == "drop" or bool(drop_remainder)
+        return Dataset(Distribute(self._step, size, drop, Collator(pad, collate), rank, world_size))
+
+    def close(self) -> None:
+        """Let go of files, mappings and workers. A later read opens them again."""
+        run, self._run = self._run, None
+        if run:
+            run.close()
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"<recordio.Dataset {self._step!r}>"

@@ -1,0 +1,244 @@
+"""Steps that can be indexed."""
+
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.skipping import Failure
+from recordio.pipeline.steps import Items, Run, Step, lazy
+from recordio.planner import FileInstruction
+from recordio.reading.source import Positions
+
+Fetched = tuple[list[Any], dict[int, Failure]]
+Pending = Callable[[], Fetched]
+Chunks = Generator[tuple[int, list[Any]], None, None]
+"""Runs of records with no gap, each with the index of its first."""
+
+NEVER = 2**62
+"""Where an endless dataset's positions stop."""
+
+
+class Rows(NamedTuple):
+    """Positions to fetch. Epochs are one number for all, or an array.
+
+    `epochs` seeds the generators that `map` hands out, and `orders` the shuffles. They differ
+    beneath a slice, which holds `orders` at 0 to keep its set of records.
+    """
+
+    positions: Positions
+    epochs: int | Positions = 0
+    orders: int | Positions = 0
+
+    def moved(self, positions: Positions) -> "Rows":
+        """The same rows, at other positions."""
+        return Rows(positions, self.epochs, self.orders)
+
+    def take(self, picked: Any) -> "Rows":
+        """The rows that an array of indices or a mask picks. A row may be picked many times."""
+        return Rows(*(part if isinstance(part, int) else part[picked] for part in self))  # type: ignore[arg-type]
+
+    def each(self) -> list[tuple[int, int, int]]:
+        """Every row's position, epoch and order."""
+        return list(zip(*(part.tolist() for part in np.broadcast_arrays(*self)), strict=True))
+
+
+class Reshuffle(NamedTuple):
+    """How a node is shuffled. Positions that are equal modulo `lanes` come from the same shards."""
+
+    seed: int
+    lanes: int = 1
+    window: int = NEVER
+
+
+def as_array(positions: range | Positions) -> Positions:
+    if isinstance(positions, range):
+        return np.arange(positions.start, positions.stop, positions.step, np.int64)
+    return positions
+
+
+class Node(Step):
+    """Callers pass positions that are in range."""
+
+    collates = False
+    """Whether `collate` is worth a try."""
+
+    def __init__(self, *inputs: "Node", settings: tuple[Any, ...] = ()) -> None:
+        super().__init__(*inputs, settings=settings)
+        self.lossy: bool = any(node.lossy for node in inputs)
+        self.prefetches: bool = any(node.prefetches for node in inputs)
+        self.rank: int = max((node.rank for node in inputs), default=0)
+
+    @lazy
+    def length(self) -> int | None:
+        """None if there is no end. Lazy, so that making a chain builds no cache."""
+        length: int | None = self.inputs[0].length
+        return length
+
+    @lazy
+    def end(self) -> int:
+        return NEVER if self.length is None else self.length
+
+    @lazy
+    def chunk(self) -> int:
+        """The most rows to fetch at once when iterating."""
+        return min((node.chunk for node in self.inputs), default=16)
+
+    @lazy
+    def reshuffle(self) -> Reshuffle | None:
+        return next((node.reshuffle for node in self.inputs if node.reshuffle), None)
+
+    @property
+    def boundaries(self) -> Positions:
+        """Where each stretch of records that are stored together starts, and then the length."""
+        return np.array([0, self.end], np.int64)
+
+    @property
+    def limited(self) -> bool:
+        """Whether it is a limit that ends this node."""
+        return any(node.limited for node in self.inputs)
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        """Begin fetching. The call returned finishes the work, and may be dropped."""
+        raise NotImplementedError
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        """The rows as one batch, built with no object per record; None where that can't be."""
+        return None
+
+    def locate(self, row: Rows) -> Any:
+        """Where one row's record comes from, without reading it."""
+        raise NotImplementedError
+
+    def expect(self, rows: Rows) -> None:
+        """A hint that the shards with these rows are wanted soon."""
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        raise InvalidTypeError(
+            f"A dataset made by {self.name}() has no plan. Ask the dataset that it came from."
+        )
+
+    def save(self, index: int) -> Any:
+        """The state of an iterator that has consumed everything before `index`."""
+        return index
+
+    def restore(self, state: Any) -> tuple["Node", int]:
+        """Where to go on from a state: in this node, or in a copy adjusted to fit."""
+        if type(state) is not int or not 0 <= state <= self.end:
+            raise InvalidError(f"The state's position, {state!r}, is outside this dataset.")
+        return self, state
+
+    def scan(self, run: Run, indices: range) -> Chunks:
+        """The records in order. A failure is settled when its turn comes."""
+        if not self.prefetches:
+            return self.read_ahead(run, indices)
+        from recordio.pipeline.prefetching import prefetched
+
+        # A prefetch further down can't know which positions come next, so it acts here.
+        return prefetched(self.read_ahead(run, indices), 2, run)
+
+    def read_ahead(self, run: Run, indices: range) -> Chunks:
+        """Each chunk is begun before the one ahead of it is handed out."""
+
+        def begin(part: range) -> Pending:
+            return deferring(self.start, Rows(as_array(part), run.epoch, run.epoch), run)
+
+        size = min(16, self.chunk)
+        part, rest = indices[:size], indices[size:]
+        pending = begin(part) if part else None
+        while pending:
+            size = min(4 * size, self.chunk)
+            current, finish = part, pending
+            part, rest = rest[:size], rest[size:]
+            pending = begin(part) if part else None
+            records, failures = finish()
+            done = 0
+            for row in sorted(failures):
+                if row > done:
+                    yield current[done], records[done:row]
+                failures[row].settle()
+                done = row + 1
+            if done < len(records):
+                yield current[done], records[done:] if done else records
+
+    def stream(self, run: Run, state: Any) -> Items:
+        node, start = (self, 0) if state is None else self.restore(state)
+        save = node.save
+        for first, records in node.scan(run, range(start, node.end)):
+            for index, record in enumerate(records, first + 1):
+                yield record, save(index)
+        run.limited = node.limited
+
+
+def deferring(start: Callable[..., Callable[[], Any]], *arguments: Any) -> Callable[[], Any]:
+    """Begin a read whose error, if any, must wait until the records before it are consumed."""
+    try:
+        return start(*arguments)
+    except Exception as error:
+        failure = Failure(error)
+        return failure.settle
+
+
+class Reorder(Node):
+    """Picks among its input's records."""
+
+    same_records = True
+
+    def __init__(self, parent: Node, *settings: Any) -> None:
+        super().__init__(parent, settings=settings)
+        self.collates = parent.collates
+
+    def move(self, rows: Rows) -> Rows:
+        raise NotImplementedError
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        return self.parent.start(self.move(rows), run)
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        return self.parent.collate(self.move(rows), pad)
+
+    def locate(self, row: Rows) -> Any:
+        return self.parent.locate(self.move(row))
+
+    def expect(self, rows: Rows) -> None:
+        self.parent.expect(self.move(rows))
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        if self.length is None:
+            return super().plan(positions)
+        return self.parent.plan(self.move(Rows(as_array(positions))).positions)
+
+    @lazy
+    def parent(self) -> Node:
+        parent: Node = self.inputs[0]
+        return parent
+
+
+class InPlace(Reorder):
+    """Leaves every record at its position, and so shares its input's states."""
+
+    def move(self, rows: Rows) -> Rows:
+        return rows
+
+    @lazy
+    def fingerprint(self) -> str:
+        return self.parent.fingerprint
+
+    @property
+    def state_key(self) -> str:
+        return self.parent.state_key
+
+    @property
+    def boundaries(self) -> Positions:
+        return self.parent.boundaries
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        return self.parent.plan(positions)
+
+    def save(self, index: int) -> Any:
+        return self.parent.save(index)
+
+    def restore(self, state: Any) -> tuple[Node, int]:
+        parent, index = self.parent.restore(state)
+        return self.replace(inputs=(parent,)), index

@@ -1,0 +1,178 @@
+"""Steps that change which record is where: slices, shuffles and repeats."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from recordio.errors import InvalidError
+from recordio.pipeline.indexing import permute
+from recordio.pipeline.nodes import NEVER, Chunks, Node, Reorder, Reshuffle, Rows, as_array
+from recordio.pipeline.steps import Run, Step, digest, lazy
+from recordio.planner import FileInstruction
+from recordio.reading.source import Positions
+
+
+def require_end(step: Step, call: str) -> None:
+    if step.endless and getattr(step, "length", None) is None:
+        raise InvalidError(
+            f"{call} needs an end, and this repeats for ever. Put {call} before repeat(), "
+            "or give repeat() a count."
+        )
+
+
+def inner_epoch(outer: Any, count: int | None, turn: Any) -> Any:
+    """Numbers the passes of nested repeats, so that no two share an order."""
+    if isinstance(outer, int) and not outer:
+        return turn
+    return outer * (count or 1_000_000_007) % NEVER + turn
+
+
+class Select(Reorder):
+    """A slice, or a list of positions. It holds the same records in every epoch."""
+
+    name = "select"
+
+    def __init__(self, parent: Node, key: slice | Positions) -> None:
+        if isinstance(key, slice):
+            super().__init__(parent, key.start, key.stop, key.step)
+        else:
+            super().__init__(parent, hashlib.sha256(key.astype("<i8").data).hexdigest()[:32])
+        self._key = key
+        self.endless = parent.endless and isinstance(key, slice) and key.stop is None
+
+    @lazy
+    def picked(self) -> range | Positions:
+        if not isinstance(self._key, slice):
+            return self._key
+        picked = range(self.parent.end)[self._key]
+        # The step of a very short range can be too large for an array.
+        return picked if len(picked) > 1 else range(picked.start, picked.start + len(picked))
+
+    @lazy
+    def length(self) -> int | None:
+        return None if self.endless and self.parent.length is None else len(self.picked)
+
+    @property
+    def boundaries(self) -> Positions:
+        picked = self.picked
+        if isinstance(picked, range) and picked.step > 0:
+            starts = -((picked.start - self.parent.boundaries) // picked.step)
+            return np.unique(np.clip(starts, 0, self.end))
+        if isinstance(picked, np.ndarray) and np.all(picked[1:] >= picked[:-1]):
+            return np.unique(np.searchsorted(picked, self.parent.boundaries))
+        return super().boundaries
+
+    def move(self, rows: Rows) -> Rows:
+        positions, picked = rows.positions, self.picked
+        if self.reshuffle and self.length and np.any(rows.orders):
+            positions = _shuffle_again(rows, self.length, self.reshuffle)
+        if isinstance(picked, range):
+            scaled = positions if picked.step == 1 else positions * picked.step
+            return Rows(scaled + picked.start, rows.epochs, 0)
+        return Rows(picked[positions], rows.epochs, 0)
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        picked = self.picked
+        if self.length is None or not isinstance(picked, range) or not isinstance(positions, range):
+            return super().plan(positions)
+        if not positions:
+            return []
+        first, step = picked[positions[0]], picked.step * positions.step
+        inner = range(first, first + step * len(positions), step)
+        return self.parent.plan(inner if step == 1 else as_array(inner))
+
+
+def _shuffle_again(rows: Rows, length: int, how: Reshuffle) -> Positions:
+    """A new order for a slice of shuffled records, in each epoch but the first.
+
+    After a block shuffle, records move only within a window of their lane, to stay near.
+    """
+    turn, lane = np.divmod(rows.positions, how.lanes)
+    window, within = np.divmod(turn, how.window)
+    start = window * how.window
+    sizes = np.minimum(-((lane - length) // how.lanes) - start, how.window)
+    tweaks = -(rows.orders * length + start * how.lanes + lane)
+    moved = (start + permute(within, sizes, how.seed, tweaks)) * how.lanes + lane
+    return np.where(rows.orders == 0, rows.positions, moved)
+
+
+class Limit(Select):
+    """The first records. Unlike a slice, it shares its input's states."""
+
+    name = "limit"
+
+    def __init__(self, parent: Node, count: int) -> None:
+        super().__init__(parent, slice(count))
+        self.settings = (count,)
+        self._count = count
+
+    @lazy
+    def fingerprint(self) -> str:
+        return self.parent.fingerprint
+
+    @property
+    def state_key(self) -> str:
+        return self.parent.state_key
+
+    @property
+    def limited(self) -> bool:
+        return self._count <= self.parent.end or self.parent.limited
+
+    def save(self, index: int) -> Any:
+        return self.parent.save(index)
+
+    def restore(self, state: Any) -> tuple[Node, int]:
+        parent, index = self.parent.restore(state)
+        return self.replace(inputs=(parent,)), index
+
+    def scan(self, run: Run, indices: range) -> Chunks:
+        return super().scan(run, indices) if run.epoch else self.parent.scan(run, indices)
+
+
+class Shuffle(Reorder):
+    name = "shuffle"
+
+    def __init__(self, parent: Node, seed: int) -> None:
+        require_end(parent, "shuffle()")
+        super().__init__(parent, seed)
+        self._seed = seed
+
+    @lazy
+    def reshuffle(self) -> Reshuffle | None:
+        return Reshuffle(self._seed)
+
+    def move(self, rows: Rows) -> Rows:
+        positions, epochs, orders = rows
+        return Rows(permute(positions, self.end, self._seed, orders), epochs, orders)
+
+
+class Repeat(Reorder):
+    name = "repeat"
+
+    def __init__(self, parent: Node, count: int | None) -> None:
+        super().__init__(parent, count)
+        self._count = count
+        self.endless = count is None or (parent.endless and count > 0)
+
+    @lazy
+    def length(self) -> int | None:
+        if self._count == 0 or self.parent.length == 0:
+            return 0
+        if self._count is None or self.parent.length is None:
+            return None
+        if self._count * self.parent.length >= NEVER:
+            raise InvalidError("A dataset holds under 2**62 records. For no end, use repeat().")
+        return self._count * self.parent.length
+
+    @property
+    def state_key(self) -> str:
+        # A run may be resumed with more epochs than it began with.
+        return digest(self.name, self.parent.fingerprint, self.parent.length)
+
+    def move(self, rows: Rows) -> Rows:
+        turns, positions = np.divmod(rows.positions, self.parent.end)
+        epochs = inner_epoch(rows.epochs, self._count, turns)
+        if rows.orders is rows.epochs:
+            return Rows(positions, epochs, epochs)
+        return Rows(positions, epochs, inner_epoch(rows.orders, self._count, turns))

@@ -1,0 +1,67 @@
+"""Rows that have no record: whether that ends the loop, and the list of those skipped."""
+
+import warnings
+from collections.abc import Hashable
+from typing import NamedTuple
+
+# A zeroed stretch can hold millions of records.
+_MOST_WARNINGS = 20
+
+
+class SkipLog:
+    """Damaged records that were passed over, once each however many epochs meet them."""
+
+    def __init__(self) -> None:
+        self.errors: dict[Hashable, Exception] = {}
+
+    def add(self, key: Hashable, error: Exception) -> None:
+        if key in self.errors:
+            return
+        self.errors[key] = error
+        if len(self.errors) <= _MOST_WARNINGS:
+            last = len(self.errors) == _MOST_WARNINGS
+            more = "\nFurther ones are only listed, in the dataset's `skipped`." if last else ""
+            warnings.warn(f"Skipped a damaged record: {error}{more}", RuntimeWarning, stacklevel=2)
+
+
+class CappedSkipLog(SkipLog):
+    """Records that a user's function failed on."""
+
+    def __init__(self, cap: int | None) -> None:
+        super().__init__()
+        self._cap = cap
+
+    def add(self, key: Hashable, error: Exception) -> None:
+        import logging
+
+        if key in self.errors:
+            return
+        if self._cap is not None and len(self.errors) >= self._cap:
+            error.add_note(f"More than max_errors={self._cap} records have failed.")
+            raise error
+        self.errors[key] = error
+        place = " ".join(getattr(error, "__notes__", [])[-1:])
+        logging.getLogger("recordio").warning("Skipped a record: %r. %s", error, place)
+
+
+class Failure(NamedTuple):
+    """Why a row has no record. With a `log`, loops go on without it; `key` names it there."""
+
+    error: Exception
+    log: SkipLog | None = None
+    key: Hashable = None
+
+    def settle(self) -> None:
+        """Count the row as skipped, or raise if it may not be."""
+        if self.log is None:
+            raise self.error
+        self.log.add(self.key, self.error)
+
+
+def from_user(error: Exception) -> Exception:
+    """A user's StopIteration must not pass for the end of the data."""
+    if not isinstance(error, StopIteration):
+        return error
+    replacement = RuntimeError("The function raised StopIteration.")
+    replacement.__cause__ = error
+    return replacement

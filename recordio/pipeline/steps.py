@@ -1,0 +1,178 @@
+"""The base of every step, and what lasts for one iteration."""
+
+import copy
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.skipping import SkipLog
+
+Value = TypeVar("Value")
+Items = Generator[tuple[Any, Any], None, None]
+"""Records, each with the state after it."""
+
+# How long leaving a loop waits for a user's function that is still running, in seconds.
+GRACE = 2.0
+
+
+class lazy(Generic[Value]):
+    """`functools.cached_property` without its lock, which a fork could leave held."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, step: Any, owner: Any = None) -> Value:
+        if step is None:
+            return self  # type: ignore[return-value]
+        value = step.__dict__[self._compute.__name__] = self._compute(step)
+        return value
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def function_name(role: str, function: Any) -> str:
+    """A name that is the same in every process, which a function's repr is not."""
+    if not callable(function):
+        raise InvalidTypeError(f"{role} must be a function, not {type(function).__name__}.")
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__qualname__", type(function).__qualname__))
+
+
+class Resource(Protocol):
+    def rest(self) -> None:
+        """End threads and processes, losing no work. They start again when needed."""
+
+    def close(self) -> None: ...
+
+
+Held = TypeVar("Held", bound=Resource)
+
+
+class _Resources:
+    def __init__(self) -> None:
+        self.held: dict[Any, Any] = {}
+        self.lock = threading.RLock()
+        self.pid = os.getpid()
+        self.closed = False
+
+
+class Run:
+    """One pass over a step. A step that ends at a limit, with input to spare, sets `limited`."""
+
+    def __init__(self, epoch: int = 0, resources: _Resources | None = None) -> None:
+        self.epoch = epoch
+        self.limited = False
+        self._resources = resources or _Resources()
+
+    def child(self, epoch: int) -> "Run":
+        """A pass over an input, with the same workers."""
+        return Run(epoch, self._resources)
+
+    @property
+    def forked(self) -> bool:
+        return self._resources.pid != os.getpid()
+
+    def hold(self, key: Any, make: Callable[[], Held]) -> Held:
+        """The resource for `key`, made on first use and closed with the run."""
+        resources = self._resources
+        with resources.lock:
+            if resources.closed:
+                raise InvalidError("The iterator was closed.")
+            if key not in resources.held:
+                resources.held[key] = make()
+            resource: Held = resources.held[key]
+        return resource
+
+    def release(self, key: Any) -> None:
+        resource = self._resources.held.pop(key, None)
+        if resource and not self.forked:
+            resource.close()
+
+    def rest(self) -> None:
+        for resource in list(self._resources.held.values()):
+            resource.rest()
+
+    def close(self) -> None:
+        # Oldest first: a prefetching thread must end before the workers that it waits for.
+        held = self._resources.held
+        try:
+            while held:
+                self.release(next(iter(held.copy()), None))
+        finally:
+            self._resources.closed = True
+            if held:
+                self.close()
+
+
+class Step:
+    """A recipe for records. It never changes, and holds nothing of any one iteration."""
+
+    name = ""
+    same_records = False
+    """Whether each record is one of the first input's, so that its spec holds."""
+    skip_log: SkipLog | None = None
+    volatile = False
+    """Whether `lazy` values may change between iterations, as when a cache is deleted."""
+
+    def __init__(self, *inputs: "Step", settings: tuple[Any, ...] = ()) -> None:
+        self.inputs: tuple[Any, ...] = inputs
+        self.settings = settings
+        self.endless: bool = any(step.endless for step in inputs)
+        self.batched: bool = any(step.batched for step in inputs)
+
+    def stream(self, run: Run, state: Any) -> Items:
+        raise NotImplementedError
+
+    @lazy
+    def fingerprint(self) -> str:
+        """Names the records and their order. Threads, ranks and paths are no part of it."""
+        inputs = [(step.fingerprint, getattr(step, "length", None)) for step in self.inputs]
+        return digest(self.name, self.settings, inputs)
+
+    @property
+    def state_key(self) -> str:
+        """Equal for the steps that can go on from each other's states."""
+        return self.fingerprint
+
+    def spec(self) -> Any:
+        """The records' spec if it follows from the inputs'; None to have it found by sampling."""
+        return None
+
+    def close(self) -> None:
+        """Let go of files. A later read opens them again."""
+
+    def walk(self) -> Iterator["Step"]:
+        yield self
+        for step in self.inputs:
+            yield from step.walk()
+
+    def forget(self) -> None:
+        for name in list(vars(self)):
+            if isinstance(getattr(type(self), name, None), lazy):
+                vars(self).pop(name, None)
+
+    def refresh(self) -> None:
+        steps = list(self.walk())
+        if any(step.volatile for step in steps):
+            for step in steps:
+                step.forget()
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other attributes, such as `inputs`."""
+        if all(getattr(self, name) == value for name, value in changes.items()):
+            return self
+        step = copy.copy(self)
+        step.forget()
+        vars(step).update(changes)
+        return step
+
+    def __repr__(self) -> str:
+        settings = [repr(value) for value in self.settings]
+        if len(self.inputs) == 1:
+            return f"{self.inputs[0]!r}.{self.name}({', '.join(settings)})"
+        return f"{self.name}({', '.join([*map(repr, self.inputs), *settings])})"

@@ -1,0 +1,121 @@
+"""Records in shards: the leaf that `recordio.open` makes."""
+
+from typing import Any, Literal
+
+from recordio.arguments import one_of
+from recordio.pipeline.dataset import Dataset
+from recordio.pipeline.indexing import position_of, positions_of
+from recordio.pipeline.nodes import Fetched, Node, Pending, Rows
+from recordio.pipeline.skipping import Failure, SkipLog
+from recordio.pipeline.steps import Run, lazy
+from recordio.planner import FileInstruction
+from recordio.reading.source import Location, Positions, RecordSource
+
+# Enough to be worth a thread, and little enough to stay in the CPU's cache.
+_CHUNK_BYTES = 1 << 20
+_MOST_CHUNK_RECORDS = 4096
+
+
+class Stored(Node):
+    name = "open"
+    collates = True
+
+    def __init__(self, source: RecordSource, skip: bool = False) -> None:
+        super().__init__()
+        self.source = source
+        self.lossy = skip
+        self.skip_log = SkipLog() if skip else None
+        self._scanned = self._hinted = range(0)
+
+    @lazy
+    def length(self) -> int | None:
+        return len(self.source)
+
+    @lazy
+    def fingerprint(self) -> str:
+        return self.source.fingerprint
+
+    @lazy
+    def chunk(self) -> int:
+        return max(2, min(_CHUNK_BYTES // max(self.source.record_size, 1), _MOST_CHUNK_RECORDS))
+
+    @property
+    def boundaries(self) -> Positions:
+        return self.source.boundaries
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        positions = rows.positions
+        self._notice_scan(positions)
+        wait = self.source.start(positions)
+
+        def finish() -> Fetched:
+            records, damage = wait()
+            return records, {
+                row: Failure(error, self.skip_log, int(positions[row]))
+                for row, error in damage.items()
+            }
+
+        return finish
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        self._notice_scan(rows.positions)
+        return self.source.collate(rows.positions, pad)
+
+    def _notice_scan(self, positions: Positions) -> None:
+        """Once reads follow each other through a shard, ask for the one after it."""
+        if len(positions) < 2:
+            return
+        first, last = positions.item(0), positions.item(-1)
+        if last - first != len(positions) - 1:
+            return
+        before, self._scanned = self._scanned, range(first, last + 1)
+        if before and before.stop <= first and last not in self._hinted:
+            starts = self.source.boundaries
+            shard = int(starts.searchsorted(last, "right")) - 1
+            self._hinted = range(starts[shard], starts[shard + 1])
+            self.source.expect(starts[:-1][shard : shard + 2].clip(0, self.end - 1))
+
+    def locate(self, row: Rows) -> Location:
+        return self.source.locate(row.positions.item())
+
+    def expect(self, rows: Rows) -> None:
+        self.source.expect(rows.positions)
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        return self.source.plan(positions)
+
+    def close(self) -> None:
+        self.source.close()
+
+    def __repr__(self) -> str:
+        return repr(self.source)
+
+
+class _StoredDataset(Dataset):
+    """Takes the shortest way to the source, for the calls where a Python frame would show."""
+
+    def __init__(self, step: Stored) -> None:
+        super().__init__(step)
+        self._source = step.source
+        self._get = step.source.get
+        self._length = len(step.source)
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is int and 0 <= key < self._length:
+            return self._get(key)
+        return super().__getitem__(key)
+
+    def _record(self, index: Any) -> Any:
+        return self._get(position_of(index, self._length))
+
+    def read(self, indices: Any) -> list[Any]:
+        """The records at a list or array of positions, read as one batch."""
+        records, damage = self._source.start(positions_of(indices, self._length))()
+        if damage:
+            raise damage[min(damage)]
+        return records
+
+
+def stored_dataset(source: RecordSource, on_error: Literal["raise", "skip"] = "raise") -> Dataset:
+    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    return _StoredDataset(Stored(source, skip))

@@ -1,0 +1,178 @@
+"""The simple steps of a stream."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.order import inner_epoch
+from recordio.pipeline.skipping import from_user
+from recordio.pipeline.steps import Items, Run, Step, digest, function_name
+
+
+def replayed(records: Iterable[Any], count: int, origin: str) -> Iterator[Any]:
+    """An iterator that is past the `count` records which a saved state has consumed."""
+    try:
+        iterator = iter(records)
+    except TypeError:
+        if hasattr(records, "__iter__"):
+            raise
+        raise InvalidTypeError(
+            f"{origin} must yield records or return an iterable, not {type(records).__name__}."
+        ) from None
+    found = sum(1 for _ in islice(iterator, count))
+    if found < count:
+        raise InvalidError(
+            f"Can't resume: {origin} gave {count} or more records before, and now only {found}."
+        )
+    return iterator
+
+
+class Generated(Step):
+    name = "stream"
+
+    def __init__(self, function: Callable[[], Iterable[Any]]) -> None:
+        super().__init__(settings=(function_name("A stream's source", function),))
+        self._function = function
+
+    def stream(self, run: Run, state: Any) -> Items:
+        done = state or 0
+        records = replayed(self._function(), done, self.settings[0])
+        for count, record in enumerate(records, done + 1):
+            yield record, count
+
+
+class Passing(Step):
+    """A step whose state is its input's."""
+
+    same_records = True
+
+    @property
+    def state_key(self) -> str:
+        key: str = self.inputs[0].state_key
+        return key
+
+
+class Filter(Passing):
+    name = "filter"
+
+    def __init__(self, parent: Step, predicate: Callable[[Any], Any]) -> None:
+        super().__init__(parent, settings=(function_name("predicate", predicate),))
+        self._predicate = predicate
+
+    def stream(self, run: Run, state: Any) -> Items:
+        predicate = self._predicate
+        for item in self.inputs[0].stream(run, state):
+            if predicate(item[0]):
+                yield item
+
+
+class TimeLimit(Passing):
+    name = "time_limit"
+
+    def __init__(self, parent: Step, seconds: float) -> None:
+        super().__init__(parent)
+        self._seconds = seconds
+        self.endless = False
+
+    def stream(self, run: Run, state: Any) -> Items:
+        deadline = time.monotonic() + self._seconds
+        items = self.inputs[0].stream(run, state)
+        while time.monotonic() < deadline:
+            item = next(items, None)
+            if item is None:
+                return
+            yield item
+        items.close()
+        run.limited = True
+
+
+class Limit(Step):
+    name = "limit"
+    same_records = True
+
+    def __init__(self, parent: Step, count: int) -> None:
+        super().__init__(parent, settings=(count,))
+        self.endless = False
+
+    @property
+    def state_key(self) -> str:
+        return digest(self.name, self.inputs[0].state_key)
+
+    def stream(self, run: Run, state: Any) -> Items:
+        inner, done = state or (None, 0)
+        items = self.inputs[0].stream(run, inner)
+        while done < self.settings[0]:
+            item = next(items, None)
+            if item is None:
+                return
+            done += 1
+            yield item[0], (item[1], done)
+        items.close()
+        run.limited = True
+
+
+class Stride(Step):
+    name = "shard"
+    same_records = True
+
+    def __init__(self, parent: Step, key: slice) -> None:
+        super().__init__(parent, settings=(key.step, key.start))
+
+    def stream(self, run: Run, state: Any) -> Items:
+        count, index = self.settings
+        # A state always follows one of this shard's records.
+        first = index if state is None else count - 1
+        yield from islice(self.inputs[0].stream(run, state), first, None, count)
+
+
+class Repeat(Step):
+    name = "repeat"
+    same_records = True
+
+    def __init__(self, parent: Step, count: int | None) -> None:
+        super().__init__(parent, settings=(count,))
+        self.endless = count is None or (parent.endless and count > 0)
+
+    @property
+    def state_key(self) -> str:
+        return digest(self.name, self.inputs[0].state_key)
+
+    def stream(self, run: Run, state: Any) -> Items:
+        (count,) = self.settings
+        turn, inner = state or (0, None)
+        limited = False
+        while count is None or turn < count:
+            epoch = run.child(inner_epoch(run.epoch, count, turn))
+            for record, inner in self.inputs[0].stream(epoch, inner):  # noqa: B020
+                yield record, (turn, inner)
+            limited = epoch.limited
+            if inner is None and count is None:
+                break  # An empty source would spin for ever.
+            turn, inner = turn + 1, None
+        run.limited = limited
+
+
+class FlatMap(Step):
+    """Resumes by expanding one record again."""
+
+    name = "flat_map"
+
+    def __init__(self, parent: Step, function: Callable[[Any], Iterable[Any]]) -> None:
+        super().__init__(parent, settings=(function_name("fn", function),))
+        self._function = function
+        self.batched = False
+
+    def stream(self, run: Run, state: Any) -> Items:
+        before, position, done = state or (None, 0, 0)
+        for record, after in self.inputs[0].stream(run, before):
+            try:
+                parts = replayed(self._function(record), done, self.settings[0])
+                for count, part in enumerate(parts, done + 1):
+                    yield part, (before, position, count)
+            except Exception as caught:
+                error = from_user(caught)
+                error.add_note(f"In {self.name}(), on the record at position {position}.")
+                raise error from error.__cause__
+            before, position, done = after, position + 1, 0
