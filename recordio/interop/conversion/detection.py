@@ -1,0 +1,144 @@
+"""From what the user typed to files, and from files to their format."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+
+from recordio.errors import InvalidError, NotFoundError, storage_errors
+from recordio.interop.conversion import files
+from recordio.interop.conversion.formats import folder, mxnet
+
+# The module in `formats` that reads each.
+MODULES = {
+    **{"jsonl": "jsonl", "json": "json", "csv": "csv", "tsv": "csv"},
+    **{"parquet": "arrow", "arrow": "arrow", "npy": "numpy", "npz": "numpy"},
+    **{"folder": "folder", "webdataset": "webdataset", "mxnet": "mxnet", "mxnet-image": "mxnet"},
+    **{"array-record": "array_record", "tfrecord": "dataset", "recordio": "dataset"},
+}
+_ENDINGS = {
+    **{"jsonl": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl", "json": "json"},
+    **{"csv": "csv", "tsv": "tsv", "tab": "tsv", "npy": "npy", "npz": "npz"},
+    **{"parquet": "parquet", "pq": "parquet", "arrow": "arrow", "arrows": "arrow"},
+    **{"feather": "arrow", "tar": "webdataset", "tgz": "webdataset", "rec": "mxnet"},
+    **{"array_record": "array-record", "arrayrecord": "array-record", "rio": "recordio"},
+    **{"tfrecord": "tfrecord", "tfrecords": "tfrecord", "tfrec": "tfrecord"},
+}
+_MAGICS = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\x93NUMPY": "npy",
+    mxnet.MAGIC: "mxnet",
+    b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "array-record",
+}
+_OTHER_COMPRESSION = (".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip", ".7z")
+_ENDING = re.compile(r"\.(\w+)(-\d+(-of-\d+)?)?(\.gz|\.gzip)?$")
+_COMPANIONS = re.compile(r"(?i)(readme|licen[cs]e|_).*|(state|dataset_info)\.json|.*\.(idx|lst|md)")
+
+
+def is_url(path: str) -> bool:
+    return re.match(r"[a-zA-Z][\w+.-]+://", path) is not None
+
+
+def format_by_name(path: str) -> str | None:
+    match = _ENDING.search(path.lower())
+    return _ENDINGS.get(match[1]) if match else None
+
+
+def _file_format(path: str) -> str | None:
+    """Content comes first, but text has no magic, and a column may well be named PAR1."""
+    named = format_by_name(path)
+    if named in ("csv", "tsv"):
+        return named
+    with files.open_binary(path) as file:
+        head = file.read(512)
+    for magic, name in _MAGICS.items():
+        if head.startswith(magic):
+            return name
+    return "webdataset" if head[257:262] == b"ustar" and not named else named
+
+
+def _is_dataset_folder(path: str) -> bool:
+    """Ours, or TFDS's. Hugging Face has a dataset_info.json too, but beside a state.json."""
+    with storage_errors(path):
+        names = set(os.listdir(path))
+    if "dataset_info.json" in names and "state.json" not in names:
+        return True
+    return "index.json" in names or any(name.endswith(".rio") for name in names)
+
+
+def _folder_content(path: str, named: str | None) -> list[str]:
+    """The data files in a folder that merely holds some. None, if each file is to be a record."""
+    entries = [entry for entry in folder.entries(path) if not _COMPANIONS.fullmatch(entry.name)]
+    if any(entry.is_dir() for entry in entries):
+        # Small files in class folders are common; whole tables as single records never are.
+        inner = (n for _, _, names in os.walk(path) for n in names[:20] if not n.startswith("."))
+        found = {format_by_name(name) for _, name in zip(range(200), inner, strict=False)}
+        if named or found & {"parquet", "arrow", "jsonl", "tfrecord", "webdataset", "recordio"}:
+            raise InvalidError(
+                f"{path} has data files in subfolders. Name those to convert, as with "
+                f"'{os.path.join(path, '**', '*.parquet')}', or make each file one record with "
+                "--format folder."
+            )
+        return []
+    paths = [entry.path for entry in entries]
+    if named or (paths and all(format_by_name(p) or "tfrecord" in os.path.basename(p) for p in paths)):
+        return paths
+    return []
+
+
+def _natural_order(path: str) -> list[tuple[str, int]]:
+    """So that part-2 comes before part-10."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", path)]
+
+
+def _expand(source: str) -> list[str]:
+    if is_url(source) or os.path.exists(source):
+        return [source]
+    if matches := glob.glob(source, recursive=True):
+        return sorted(matches, key=lambda path: (_natural_order(path), path))
+    raise NotFoundError(f"No file or folder matches {source}.")
+
+
+def _identify(path: str, named: str | None) -> list[tuple[str, str]]:
+    if is_url(path):
+        if MODULES[named or format_by_name(path) or "recordio"] != "dataset":
+            raise InvalidError(f"{path}: only datasets are read from a URL. Download this first.")
+        return [(path, "recordio")]
+    if os.path.isdir(path):
+        if named in (None, "recordio", "tfrecord") and _is_dataset_folder(path):
+            return [(path, "recordio")]
+        inner = [] if named == "folder" else _folder_content(path, named)
+        inner.sort(key=_natural_order)
+        return [found for each in inner for found in _identify(each, named)] or [(path, "folder")]
+    if not os.path.isfile(path):
+        raise InvalidError(f"{path} is a pipe or a device. Save its content as a file first.")
+    if path.lower().endswith(_OTHER_COMPRESSION) and not named:
+        raise InvalidError(f"{path}: unpack it first. Only gzip is read as it is.")
+    found = named or _file_format(path) or _by_trial(path)
+    if MODULES[found] in ("arrow", "numpy", "mxnet", "array_record") and files.is_gzip(path):
+        raise InvalidError(f"{path}: a {found} file can't be read while gzipped. Unpack it first.")
+    return [(path, found)]
+
+
+def _by_trial(path: str) -> str:
+    from recordio.interop.conversion.formats import dataset
+
+    if dataset.recognises(path):
+        return "tfrecord"
+    raise InvalidError(
+        f"{path}: the format is unknown. Name it with --format: {', '.join(MODULES)}."
+    )
+
+
+def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
+    """The paths to read, in order, and the module that reads them all."""
+    found = [each for source in sources for path in _expand(source) for each in _identify(path, named)]
+    first_path, first = found[0]
+    for path, name in found:
+        if MODULES[name] != MODULES[first] and {name, first} != {"json", "jsonl"}:
+            raise InvalidError(
+                f"Sources must share one format, but {first_path} is {first} and {path} is {name}."
+            )
+    has_json = any(name == "json" for _, name in found)
+    return [path for path, _ in found], "json" if has_json else MODULES[first]

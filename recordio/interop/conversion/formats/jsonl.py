@@ -1,0 +1,88 @@
+"""JSON Lines. Values keep the types that JSON gives them."""
+
+import io
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recordio.errors import InvalidError
+from recordio.interop.conversion import files, pieces
+from recordio.interop.conversion.options import ReadOptions
+from recordio.interop.conversion.pieces import Piece, Request, Source
+
+# A byte order mark recurs wherever files were joined end to end.
+_BLANK = " \t\r\n\ufeff"
+_LONGEST_SEARCH = 64 << 20
+
+
+def json_problem(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "values are nested too deeply"
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg.removesuffix(' at')} at {files.shorten(error.doc[error.pos :][:30])}"
+    return str(error)
+
+
+@dataclass(frozen=True)
+class _Lines(Piece):
+    """Whole lines from byte `start` to byte `stop`, or to the end."""
+
+    options: ReadOptions
+    start: int
+    stop: int | None
+
+    def records(self) -> Iterator[Any]:
+        decode = json.JSONDecoder().decode
+        for number, line in self._lines():
+            try:
+                record = decode(line)
+            except (ValueError, RecursionError) as error:
+                raise self._refusal(number, line, error) from None
+            yield record
+
+    def place(self, number: int) -> str:
+        line, _ = next(itertools.islice(self._lines(), number, None))
+        return f"{self.path}: line {self._lines_before() + line}"
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        with files.open_binary(self.path) as file:
+            file.seek(self.start)
+            span = file if self.stop is None else io.BytesIO(file.read(self.stop - self.start))
+            with files.as_text(span, self.path, self.options) as text:
+                skip = 0 if self.start else self.options.skip_lines
+                for number, line in itertools.islice(enumerate(text, 1), skip, None):
+                    if line := line.strip(_BLANK):
+                        yield number, line
+
+    def _lines_before(self) -> int:
+        with files.open_binary(self.path) as file:
+            # Latin-1 maps bytes to characters one to one, so lengths add up to offsets.
+            ends = itertools.accumulate(map(len, io.TextIOWrapper(file, "latin-1", newline="")))
+            return sum(1 for _ in itertools.takewhile(lambda end: end <= self.start, ends))
+
+    def _refusal(self, number: int, line: str, error: Exception) -> InvalidError:
+        number += self._lines_before()
+        if "\0" in line[:2] and number == 1:
+            return files.not_text(self.path, number, self.options)
+        spread = line in ("[", "{") or line.endswith(",")
+        hint = " If values span lines or form one array, use --format json." if spread else ""
+        return InvalidError(f"{self.path}: line {number} is not JSON: {json_problem(error)}.{hint}")
+
+
+def _divide(path: str, options: ReadOptions) -> Iterator[Piece]:
+    size, start = files.content_size(path), 0
+    if options.is_utf8 and not options.skip_lines and not files.is_gzip(path):
+        with files.open_binary(path) as file:
+            while start + pieces.PIECE_BYTES < size:
+                file.seek(start + pieces.PIECE_BYTES)
+                if not file.readline(_LONGEST_SEARCH).endswith(b"\n"):
+                    break
+                yield _Lines(path, file.tell() - start, None, options, start, file.tell())
+                start = file.tell()
+    yield _Lines(path, size - start, None, options, start, None)
+
+
+def plan(paths: Sequence[str], request: Request) -> Source:
+    return Source([piece for path in paths for piece in _divide(path, request.options)])
