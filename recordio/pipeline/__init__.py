@@ -12,7 +12,7 @@ record. Prefetching, resuming and retrying after an error all follow from that.
 `Node` (nodes.py) is a step that can be indexed too. It has a `length`, and `start(rows, run)`
 begins fetching `Rows`: an array of positions with their epochs. The call that it returns gives the
 records and a `Failure` for each row that has none. `Reorder` needs only `move(rows)`, from
-positions to positions; `Router` (joining.py) needs only `route(rows)`, which deals rows among
+positions to positions; `Router` (routing.py) needs only `route(rows)`, which deals rows among
 several inputs. `save` and `restore` turn an index into a state and back.
 
 A step's `name` and `settings` make its repr and its `fingerprint`. A saved state is accepted where
@@ -22,5 +22,7 @@ workers.py shares the steps of one pipeline among the processes of a data loader
 
 from recordio.pipeline.chain import Stream
 from recordio.pipeline.dataset import Dataset
+from recordio.pipeline.sources import concat, source, stream, zip
+from recordio.pipeline.specs import Field
 
-__all__ = ["Dataset", "Stream"]
+__all__ = ["Dataset", "Field", "Stream", "concat", "source", "stream", "zip"]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline import order, streams
+from recordio.pipeline import order, repeating, streams
 from recordio.pipeline.iterators import PipelineIterator, StreamIterator
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.steps import Step
@@ -43,7 +43,9 @@ class Chain:
 
     def repeat(self, n: int | None = None) -> Self:
         """`n` epochs, or no end. Every shuffle before this step gives each epoch a new order."""
-        return self._then(order.Repeat, streams.Repeat, None if n is None else whole_number("n", n))
+        return self._then(
+            repeating.Repeat, streams.Repeat, None if n is None else whole_number("n", n)
+        )
 
     def shard(self, count: int, index: int) -> Self:
         """Every `count`th record, starting at `index`."""
@@ -87,10 +89,10 @@ class Chain:
         the last argument of `fn` and the only one of `teardown`.
         `on_error="skip"` logs and drops up to `max_errors` records on which `fn` raises.
         """
-        from recordio.pipeline import mapping
+        from recordio.pipeline import mapping, tasks
 
         seed = None if seed is None else checked_seed(seed)
-        task = mapping.Task(fn, seed, setup, teardown)
+        task = tasks.Task(fn, seed, setup, teardown)
         mapper = mapping.Mapper(task, threads, processes, on_error, max_errors)
         return self._then(mapping.Map, mapping.StreamMap, mapper)
 
@@ -104,7 +106,7 @@ class Chain:
 
     def unbatch(self) -> "Stream":
         """Split each batch into records along its first axis."""
-        from recordio.pipeline.batching import Unbatch
+        from recordio.pipeline.columns import Unbatch
 
         return Stream(Unbatch(self._step))
 

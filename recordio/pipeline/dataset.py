@@ -48,7 +48,7 @@ class Dataset(Chain, Sequence[Any]):
         node = self._step
         if isinstance(key, slice):
             return Dataset(order.Select(node, checked_slice(key, node.endless and not node.length)))
-        if isinstance(key, list | tuple | range) or getattr(key, "ndim", 0):
+        if isinstance(key, list | tuple | range) or getattr(key, "shape", None):
             return Dataset(order.Select(node, positions_of(key, node.end).copy()))
         return self._record(key)
 
@@ -169,6 +169,11 @@ class Dataset(Chain, Sequence[Any]):
         if run:
             run.close()
         super().close()
+
+    def _repr_html_(self) -> str:
+        from recordio.interop.preview import notebook_html
+
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         return f"<recordio.Dataset {self._step!r}>"

@@ -16,7 +16,7 @@ if TYPE_CHECKING or engine.COMPILED:
 else:
     from recordio.engine.portable import positions as kernel
 
-permute = kernel.permute
+permute, in_range = kernel.permute, kernel.in_range
 _INT64 = np.dtype(np.int64)
 
 
@@ -47,7 +47,7 @@ def positions_of(indices: Any, end: int) -> Positions:
             raise InvalidTypeError(f"Positions must have one axis, not the shape {array.shape}.")
         if array.dtype.kind in "iu":
             positions = np.ascontiguousarray(array, _INT64)
-            if kernel.in_range(positions, end):
+            if in_range(positions, end):
                 return positions
             for extreme in (array.min(), array.max()):
                 position_of(extreme, end)

@@ -9,7 +9,7 @@ from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.skipping import Failure
 from recordio.pipeline.steps import Items, Run, Step, lazy
 from recordio.planner import FileInstruction
-from recordio.reading.source import Positions
+from recordio.reading.source import Location, Positions
 
 Fetched = tuple[list[Any], dict[int, Failure]]
 Pending = Callable[[], Fetched]
@@ -52,9 +52,16 @@ class Reshuffle(NamedTuple):
     window: int = NEVER
 
 
+def name_record(position: int, place: Any = None) -> str:
+    """For messages. `place` is what `locate` gave."""
+    stored = isinstance(place, Location) and not place.filename.startswith("<")
+    origin = f" (record {place.record} of {place.filename})" if stored else ""
+    return f"the record at position {position}{origin}"
+
+
 def as_array(positions: range | Positions) -> Positions:
     if isinstance(positions, range):
-        return np.arange(positions.start, positions.stop, positions.step, np.int64)
+        return np.arange(positions.start, positions.stop, positions.step, dtype=np.int64)
     return positions
 
 
@@ -68,7 +75,6 @@ class Node(Step):
         super().__init__(*inputs, settings=settings)
         self.lossy: bool = any(node.lossy for node in inputs)
         self.prefetches: bool = any(node.prefetches for node in inputs)
-        self.rank: int = max((node.rank for node in inputs), default=0)
 
     @lazy
     def length(self) -> int | None:

@@ -1,4 +1,4 @@
-"""Steps that change which record is where: slices, shuffles and repeats."""
+"""Steps that change which record is where: slices and shuffles."""
 
 import hashlib
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from recordio.errors import InvalidError
 from recordio.pipeline.indexing import permute
-from recordio.pipeline.nodes import NEVER, Chunks, Node, Reorder, Reshuffle, Rows, as_array
-from recordio.pipeline.steps import Run, Step, digest, lazy
+from recordio.pipeline.nodes import Chunks, Node, Reorder, Reshuffle, Rows, as_array
+from recordio.pipeline.steps import Run, Step, lazy
 from recordio.planner import FileInstruction
 from recordio.reading.source import Positions
 
@@ -19,13 +19,6 @@ def require_end(step: Step, call: str) -> None:
             f"{call} needs an end, and this repeats for ever. Put {call} before repeat(), "
             "or give repeat() a count."
         )
-
-
-def inner_epoch(outer: Any, count: int | None, turn: Any) -> Any:
-    """Numbers the passes of nested repeats, so that no two share an order."""
-    if isinstance(outer, int) and not outer:
-        return turn
-    return outer * (count or 1_000_000_007) % NEVER + turn
 
 
 class Select(Reorder):
@@ -145,34 +138,3 @@ class Shuffle(Reorder):
     def move(self, rows: Rows) -> Rows:
         positions, epochs, orders = rows
         return Rows(permute(positions, self.end, self._seed, orders), epochs, orders)
-
-
-class Repeat(Reorder):
-    name = "repeat"
-
-    def __init__(self, parent: Node, count: int | None) -> None:
-        super().__init__(parent, count)
-        self._count = count
-        self.endless = count is None or (parent.endless and count > 0)
-
-    @lazy
-    def length(self) -> int | None:
-        if self._count == 0 or self.parent.length == 0:
-            return 0
-        if self._count is None or self.parent.length is None:
-            return None
-        if self._count * self.parent.length >= NEVER:
-            raise InvalidError("A dataset holds under 2**62 records. For no end, use repeat().")
-        return self._count * self.parent.length
-
-    @property
-    def state_key(self) -> str:
-        # A run may be resumed with more epochs than it began with.
-        return digest(self.name, self.parent.fingerprint, self.parent.length)
-
-    def move(self, rows: Rows) -> Rows:
-        turns, positions = np.divmod(rows.positions, self.parent.end)
-        epochs = inner_epoch(rows.epochs, self._count, turns)
-        if rows.orders is rows.epochs:
-            return Rows(positions, epochs, epochs)
-        return Rows(positions, epochs, inner_epoch(rows.orders, self._count, turns))

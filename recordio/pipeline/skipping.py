@@ -50,9 +50,13 @@ class Failure(NamedTuple):
     error: Exception
     log: SkipLog | None = None
     key: Hashable = None
+    also: "Failure | None" = None
+    """Another part of the same row that failed, as in a zip."""
 
     def settle(self) -> None:
         """Count the row as skipped, or raise if it may not be."""
+        if self.also:
+            self.also.settle()
         if self.log is None:
             raise self.error
         self.log.add(self.key, self.error)

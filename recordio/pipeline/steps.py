@@ -125,6 +125,11 @@ class Step:
         self.endless: bool = any(step.endless for step in inputs)
         self.batched: bool = any(step.batched for step in inputs)
 
+    @lazy
+    def rank(self) -> int:
+        """The rank of a `distribute` among the inputs, so that later maps draw apart."""
+        return max((step.rank for step in self.inputs), default=0)
+
     def stream(self, run: Run, state: Any) -> Items:
         raise NotImplementedError
 

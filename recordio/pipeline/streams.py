@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.order import inner_epoch
+from recordio.pipeline.repeating import inner_epoch
 from recordio.pipeline.skipping import from_user
 from recordio.pipeline.steps import Items, Run, Step, digest, function_name
 

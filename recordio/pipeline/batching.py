@@ -1,0 +1,192 @@
+"""Records to batches."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.collation import collate
+from recordio.pipeline.nodes import Chunks, Fetched, Node, Pending, Rows, deferring, name_record
+from recordio.pipeline.skipping import Failure
+from recordio.pipeline.specs import batch_spec, spec_of
+from recordio.pipeline.steps import Items, Run, Step, digest, function_name, lazy
+from recordio.planner import FileInstruction
+from recordio.reading.source import Positions
+
+
+class Collator:
+    """The options that `batch` and `distribute` share."""
+
+    def __init__(self, pad: Any, function: Callable[[list[Any]], Any] | None) -> None:
+        if function is not None:
+            function_name("collate", function)
+            if pad is not None:
+                raise InvalidError("Pass either pad= or collate=: collate does all the joining.")
+        by_field = isinstance(pad, Mapping)
+        for value in pad.values() if by_field else [0 if pad is None else pad]:
+            if not isinstance(value, numbers.Real | np.bool_):
+                raise InvalidTypeError(f"pad must be a number, or a dict of them, not {pad!r}.")
+        self.pad = dict(pad) if by_field else pad
+        self.engine_pad = None if by_field else pad
+        self.function = function
+
+    def __call__(self, records: list[Any], name_row: Callable[[int], str]) -> Any:
+        return self.function(records) if self.function else collate(records, self.pad, name_row)
+
+    def spec(self, parent: Step, size: int | None) -> Any:
+        return None if self.function else batch_spec(spec_of(parent), size)
+
+
+class Batch(Node):
+    """Its states count its input's records, so that they suit any batch size.
+
+    A state that falls inside a batch is restored in a copy whose batches start at `offset`.
+    """
+
+    name = "batch"
+
+    def __init__(self, parent: Node, size: int, drop: bool, collator: Collator) -> None:
+        super().__init__(parent, settings=(size, drop))
+        self.batched = True
+        self.size = size
+        self.offset = 0
+        self._drop = drop
+        self._collator = collator
+        self.keeps_nesting = not collator.function
+        self._direct = parent.collates and not collator.function
+
+    @lazy
+    def parent(self) -> Node:
+        parent: Node = self.inputs[0]
+        return parent
+
+    @lazy
+    def length(self) -> int | None:
+        if self.parent.length is None:
+            return None
+        whole, rest = divmod(max(self.parent.length - self.offset, 0), self.size)
+        return whole + bool(rest and not self._drop)
+
+    @lazy
+    def chunk(self) -> int:
+        return 1
+
+    @property
+    def state_key(self) -> str:
+        return self.parent.state_key
+
+    def save(self, index: int) -> Any:
+        return self.parent.save(min(self.offset + index * self.size, self.parent.end))
+
+    def restore(self, state: Any) -> tuple[Node, int]:
+        parent, position = self.parent.restore(state)
+        index, offset = divmod(position, self.size)
+        return self.replace(inputs=(parent,), offset=offset), index
+
+    def span(self, index: int) -> range:
+        """The input's positions for one step."""
+        first = self.offset + index * self.size
+        return range(first, min(first + self.size, self.parent.end))
+
+    def positions(self, index: int) -> Positions:
+        span = self.span(index)
+        return np.arange(span.start, span.stop, dtype=np.int64)
+
+    def begin(self, index: int, epoch: int, order: int, run: Run) -> Callable[[], Any]:
+        """The call returned gives the batch, or a Failure if all its records were skipped."""
+        rows = Rows(self.positions(index), epoch, order)
+        if self._direct:
+            return partial(self._from_engine, rows, run)
+        return partial(self._from_records, rows, self.parent.start(rows, run))
+
+    def _from_engine(self, rows: Rows, run: Run) -> Any:
+        batch = self.parent.collate(rows, self._collator.engine_pad)
+        return self._from_records(rows, self.parent.start(rows, run)) if batch is None else batch
+
+    def _from_records(self, rows: Rows, pending: Pending) -> Any:
+        records, failures = pending()
+        if failures:
+            for row in sorted(failures):
+                failures[row].settle()
+            kept = [row for row in range(len(records)) if row not in failures]
+            if not kept:
+                return failures[0]
+            records, rows = [records[row] for row in kept], rows.take(kept)
+        return self._collator(records, partial(self.name_row, rows))
+
+    def name_row(self, rows: Rows, row: int) -> str:
+        return name_record(rows.positions[row], self.parent.locate(rows.take([row])))
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        waits = [deferring(self.begin, *row, run) for row in rows.each()]
+
+        def finish() -> Fetched:
+            batches: list[Any] = []
+            for wait in waits:
+                try:
+                    batches.append(wait())
+                except Exception as error:
+                    batches.append(Failure(error))
+            return batches, {r: got for r, got in enumerate(batches) if type(got) is Failure}
+
+        return finish
+
+    def read_ahead(self, run: Run, indices: range) -> Chunks:
+        epoch, following = run.epoch, None
+        for index in indices:
+            wait = following or self.begin(index, epoch, epoch, run)
+            after = index + indices.step
+            early = not self._direct and after < indices.stop
+            following = deferring(self.begin, after, epoch, epoch, run) if early else None
+            batch = wait()
+            if type(batch) is not Failure:
+                yield index, [batch]
+
+    def locate(self, row: Rows) -> list[Any]:
+        ((index, epoch, order),) = row.each()
+        rows = Rows(self.positions(index), epoch, order)
+        return [self.parent.locate(rows.take([row])) for row in range(len(rows.positions))]
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        if self.length is None:
+            return super().plan(positions)
+        parts = [self.positions(int(index)) for index in positions]
+        return self.parent.plan(np.concatenate(parts)) if parts else []
+
+    def spec(self) -> Any:
+        return self._collator.spec(self.parent, self.size if self._drop else None)
+
+
+class StreamBatch(Step):
+    name = "batch"
+
+    def __init__(self, parent: Step, size: int, drop: bool, collator: Collator) -> None:
+        super().__init__(parent, settings=(size, drop))
+        self.batched = True
+        self._collator = collator
+        self.keeps_nesting = not collator.function
+
+    @property
+    def state_key(self) -> str:
+        return digest(self.name, self.inputs[0].state_key)
+
+    def stream(self, run: Run, state: Any) -> Items:
+        size, drop = self.settings
+        inner, position = state or (None, 0)
+        items = self.inputs[0].stream(run, inner)
+        while (group := list(islice(items, size))) and (len(group) == size or not drop):
+            batch = self._collator([item[0] for item in group], partial(_name_row, position))
+            position += len(group)
+            yield batch, (group[-1][1], position)
+
+    def spec(self) -> Any:
+        size, drop = self.settings
+        return self._collator.spec(self.inputs[0], size if drop else None)
+
+
+def _name_row(first: int, row: int) -> str:
+    return name_record(first + row)

@@ -1,0 +1,59 @@
+"""What kind of value a field holds, and how fields are named."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["dict", "tuple", "list", "array", "object"]
+Path = tuple[Any, ...]
+
+SEPARATOR = "/"
+_NUMBERS = {int, float, bool}
+
+
+def kind_of(value: Any) -> Kind:
+    """Numbers and flat lists of numbers are arrays. Text, None and the rest are objects."""
+    if isinstance(value, Mapping):
+        return "dict"
+    if isinstance(value, tuple):
+        return "tuple"
+    if isinstance(value, list):
+        return "array" if set(map(type, value)) <= _NUMBERS else "list"
+    if isinstance(value, str | bytes):
+        return "object"
+    if isinstance(value, int | float | complex) or hasattr(value, "__array__"):
+        return "array"
+    return "object"
+
+
+def keys_of(container: Any) -> Any:
+    return container.keys() if isinstance(container, Mapping) else range(len(container))
+
+
+def rebuilt(like: Any, values: list[Any]) -> Any:
+    """A container of the same kind and keys as `like`."""
+    if isinstance(like, Mapping):
+        return dict(zip(like, values, strict=True))
+    if isinstance(like, tuple):
+        return type(like)(*values) if hasattr(like, "_fields") else tuple(values)
+    return values
+
+
+def path_text(path: Path) -> str:
+    return SEPARATOR.join(map(str, path))
+
+
+def field_name(path: Path) -> str:
+    return f"field {path_text(path)!r}" if path else "the value"
+
+
+def describe(value: Any) -> str:
+    kind = kind_of(value)
+    if kind == "dict":
+        return f"a dict with the keys {list(value)!r:.200}"
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)}"
+    if isinstance(value, np.ndarray):
+        return f"an array of {value.dtype} with the shape {value.shape}"
+    return "None" if value is None else f"of type {type(value).__name__}"

@@ -1,0 +1,168 @@
+"""`cache()` with no path. A pickled or forked copy keeps what is there, and fills by itself."""
+
+import os
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+
+from recordio.pipeline.fields import keys_of, rebuilt
+from recordio.pipeline.nodes import Fetched, Node, Pending, Reorder, Reshuffle, Rows
+from recordio.pipeline.steps import Items, Run, Step, digest, lazy
+from recordio.reading.source import Positions
+
+
+def _copied(value: Any) -> Any:
+    """A later step may change its record in place, and must not change the cache's."""
+    if isinstance(value, np.ndarray | bytearray):
+        return value.copy()
+    if type(value) in (dict, list) or isinstance(value, tuple):
+        return rebuilt(value, [_copied(value[key]) for key in keys_of(value)])
+    return value
+
+
+class Cache(Reorder):
+    """Keeps each record when it is first read. Where two readers race, the first one wins."""
+
+    name = "cache"
+
+    def __init__(self, parent: Node) -> None:
+        super().__init__(parent)
+        self.collates = False
+        self._records: dict[int, Any] = {}
+
+    @lazy
+    def reshuffle(self) -> Reshuffle | None:
+        return None
+
+    @property
+    def boundaries(self) -> Positions:
+        return self.parent.boundaries
+
+    def move(self, rows: Rows) -> Rows:
+        return Rows(rows.positions)
+
+    def collate(self, rows: Rows, pad: Any) -> None:
+        return None
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        kept, positions = self._records, rows.positions.tolist()
+        missing = [position for position in dict.fromkeys(positions) if position not in kept]
+        pending = self.parent.start(Rows(np.array(missing, np.int64)), run) if missing else None
+
+        def finish() -> Fetched:
+            records, failures = pending() if pending else ([], {})
+            for row, position in enumerate(missing):
+                if row not in failures and position not in kept:
+                    kept.setdefault(position, _copied(records[row]))
+            failed = {missing[row]: failure for row, failure in failures.items()}
+            return (
+                [_copied(kept.get(position)) for position in positions],
+                {row: failed[at] for row, at in enumerate(positions) if at not in kept},
+            )
+
+        return finish
+
+    def clear(self) -> None:
+        self._records = {}
+
+
+class _Filling:
+    """The records so far, and the one pass over the source that all iterators draw on.
+
+    The pass outlives an abandoned loop, since a random source can't be started again. Its threads
+    rest whenever no iterator is reading.
+    """
+
+    def __init__(self, source: Step, records: list[Any], state: Any, limited: bool | None) -> None:
+        self.records = records
+        self.state = state
+        self.limited = limited
+        """None until the source has ended."""
+        self.pid = os.getpid()
+        self.readers: set[object] = set()
+        self._source = source
+        self._lock = threading.RLock()
+        self._pass: tuple[Items, Run] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            return _Filling, (self._source, list(self.records), self.state, self.limited)
+
+    def reach(self, index: int, reader: object) -> bool:
+        """Whether there is a record at `index`, reading as far as it takes to know."""
+        self.readers.add(reader)
+        with self._lock:
+            while index >= len(self.records) and self.limited is None:
+                self._read_one()
+        return index < len(self.records)
+
+    def _read_one(self) -> None:
+        if self._pass is None:
+            run = Run()
+            self._pass = self._source.stream(run, self.state), run
+            self._finalize = weakref.finalize(self, run.close)
+        items, run = self._pass
+        try:
+            record, state = next(items)
+            self.records.append(_copied(record))
+            self.state = state
+        except BaseException as error:
+            self._pass = None
+            items.close()
+            self._finalize()
+            if not isinstance(error, StopIteration):
+                raise
+            self.limited = run.limited
+
+    def leave(self, reader: object) -> None:
+        self.readers.discard(reader)
+        if not self.readers and self.pid == os.getpid() and self._lock.acquire(blocking=False):
+            try:
+                if self._pass:
+                    self._pass[1].rest()
+            finally:
+                self._lock.release()
+
+
+class _Reader:
+    def __init__(self, filling: _Filling) -> None:
+        self.filling = filling
+
+    def rest(self) -> None:
+        self.filling.leave(self)
+
+    close = rest
+
+
+class StreamCache(Step):
+    name = "cache"
+    same_records = True
+    _filling: _Filling
+
+    def __init__(self, parent: Step) -> None:
+        super().__init__(parent)
+        self.clear()
+
+    @lazy
+    def fingerprint(self) -> str:
+        return digest(self.name, self.inputs[0].fingerprint)
+
+    def stream(self, run: Run, state: Any) -> Items:
+        filling = self._filling
+        if filling.pid != os.getpid():
+            so_far = list(filling.records), filling.state, filling.limited
+            filling = self._filling = _Filling(self.inputs[0], *so_far)
+        reader, index = _Reader(filling), state or 0
+        run.hold(reader, lambda: reader)
+        try:
+            while index < len(filling.records) or filling.reach(index, reader):
+                index += 1
+                yield _copied(filling.records[index - 1]), index
+        finally:
+            run.release(reader)
+        run.limited = bool(filling.limited)
+
+    def clear(self) -> None:
+        self._filling = _Filling(self.inputs[0], [], None, None)

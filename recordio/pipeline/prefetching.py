@@ -1,0 +1,115 @@
+"""Running the steps so far on a thread, a bounded way ahead of the loop."""
+
+import threading
+from collections.abc import Callable, Generator
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from recordio.errors import InvalidError
+from recordio.pipeline.nodes import Chunks, InPlace, Node
+from recordio.pipeline.steps import GRACE, Items, Run, Step, lazy
+from recordio.pipeline.streams import Passing
+
+Item = TypeVar("Item")
+
+
+class _Prefetcher:
+    """Only SimpleQueues pass between the threads: they are safe in finalizers and under Ctrl-C."""
+
+    def __init__(self, source: Generator[Any, None, None], room: int, weigh: Callable[[Any], int]):
+        self._source = source
+        self._room = room
+        self._weigh = weigh
+        self._ready: SimpleQueue[tuple[Any, int, BaseException | None]] = SimpleQueue()
+        self._freed: SimpleQueue[int] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._working: threading.Thread | None = None
+        self._closed = False
+
+    def take(self) -> Any:
+        """The next item, or None at the end."""
+        if self._working is None and not self._closed:
+            self._thread = self._working = threading.Thread(
+                target=self._work, args=(self._thread,), name="recordio-prefetch", daemon=True
+            )
+            self._thread.start()
+        item, weight, error = self._ready.get()
+        if error:
+            raise error
+        self._freed.put(weight)
+        return item
+
+    def _work(self, previous: threading.Thread | None) -> None:
+        if previous:
+            previous.join()
+        try:
+            while self._working is threading.current_thread():
+                if self._room <= 0 or not self._freed.empty():
+                    self._room += self._freed.get()
+                    continue
+                item = next(self._source, None)
+                weight = 0 if item is None else self._weigh(item)
+                self._room -= weight
+                self._ready.put((item, weight, None))
+                if item is None:
+                    return
+            if self._closed:
+                self._source.close()
+        except BaseException as error:
+            self._ready.put((None, 0, error))
+
+    def rest(self) -> None:
+        self._working = None
+        self._freed.put(0)
+        thread = self._thread
+        if thread and thread.is_alive() and thread is not threading.current_thread():
+            thread.join(GRACE)
+
+    def close(self) -> None:
+        self._closed = True
+        self._ready.put((None, 0, InvalidError("The iterator was closed.")))
+        self.rest()
+
+
+def prefetched(
+    source: Generator[Item, None, None],
+    room: int,
+    run: Run,
+    weigh: Callable[[Item], int] = lambda item: 1,
+) -> Generator[Item, None, None]:
+    prefetcher = run.hold(source, lambda: _Prefetcher(source, room, weigh))
+    try:
+        while (item := prefetcher.take()) is not None:
+            yield item
+    finally:
+        run.release(source)
+
+
+class Prefetch(InPlace):
+    name = "prefetch"
+
+    def __init__(self, parent: Node, count: int) -> None:
+        super().__init__(parent, count)
+        self.prefetches = True
+
+    def scan(self, run: Run, indices: range) -> Chunks:
+        chunks = self.parent.scan(run, indices)
+        return prefetched(chunks, self.settings[0], run, lambda chunk: len(chunk[1]))
+
+
+class StreamPrefetch(Passing):
+    name = "prefetch"
+
+    def __init__(self, parent: Step, count: int) -> None:
+        super().__init__(parent, settings=(count,))
+
+    @lazy
+    def fingerprint(self) -> str:
+        fingerprint: str = self.inputs[0].fingerprint
+        return fingerprint
+
+    def stream(self, run: Run, state: Any) -> Items:
+        # The thread meets a limit early, when the loop may yet end for another reason.
+        ahead = run.child(run.epoch)
+        yield from prefetched(self.inputs[0].stream(ahead, state), self.settings[0], run)
+        run.limited = ahead.limited

@@ -1,0 +1,85 @@
+"""The base of steps that take each record from one of several inputs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recordio.pipeline.fields import keys_of, rebuilt
+from recordio.pipeline.nodes import Fetched, Node, Pending, Rows, as_array
+from recordio.pipeline.steps import Run
+from recordio.planner import FileInstruction
+from recordio.reading.source import Positions
+
+Route = tuple[int, Positions, Rows]
+"""An input's number, which of the rows it serves, and those rows as it knows them."""
+
+
+class Router(Node):
+    """Takes each record from one of its inputs."""
+
+    def __init__(self, *inputs: Node, settings: tuple[Any, ...] = ()) -> None:
+        super().__init__(*inputs, settings=settings)
+        self.collates = all(node.collates for node in inputs)
+
+    def route(self, rows: Rows) -> Iterator[Route]:
+        """One route for each input that serves any of the rows."""
+        raise NotImplementedError
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        waits = [(at, self.inputs[i].start(inner, run)) for i, at, inner in self.route(rows)]
+
+        def finish() -> Fetched:
+            records: list[Any] = [None] * len(rows.positions)
+            failures = {}
+            for at, wait in waits:
+                served, failed = wait()
+                for row, record in zip(at.tolist(), served, strict=True):
+                    records[row] = record
+                failures.update({int(at[row]): failure for row, failure in failed.items()})
+            return records, failures
+
+        return finish
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        routes = list(self.route(rows))
+        batches = [self.inputs[index].collate(inner, pad) for index, _, inner in routes]
+        if len(batches) == 1:
+            return batches[0]
+        return _interleaved(batches, np.argsort(np.concatenate([at for _, at, _ in routes])))
+
+    def locate(self, row: Rows) -> Any:
+        ((index, _, inner),) = self.route(row)
+        return self.inputs[index].locate(inner)
+
+    def expect(self, rows: Rows) -> None:
+        for index, _, inner in self.route(rows):
+            self.inputs[index].expect(inner)
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        if self.length is None:
+            return super().plan(positions)
+        runs = []
+        for index, at, inner in self.route(Rows(as_array(positions))):
+            cuts = np.flatnonzero(np.diff(at) != 1) + 1
+            starts = at[np.append(0, cuts)]
+            for start, part in zip(starts, np.split(inner.positions, cuts), strict=True):
+                runs.append((start, self.inputs[index].plan(part)))
+        return [step for _, steps in sorted(runs, key=lambda run: run[0]) for step in steps]
+
+
+def _interleaved(batches: list[Any], order: Positions) -> Any | None:
+    """Several inputs' batches as one; None unless they plainly agree."""
+    first = batches[0]
+    if any(type(batch) is not type(first) for batch in batches):
+        return None
+    if isinstance(first, np.ndarray):
+        alike = len({(batch.dtype, batch.shape[1:]) for batch in batches}) == 1
+        return np.concatenate(batches)[order] if alike else None
+    if isinstance(first, list) and all(isinstance(b[0], str | bytes) for b in batches):
+        values = [value for batch in batches for value in batch]
+        return [values[row] for row in order.tolist()]
+    if not isinstance(first, dict | tuple) or any(keys_of(b) != keys_of(first) for b in batches):
+        return None
+    columns = [_interleaved([batch[key] for batch in batches], order) for key in keys_of(first)]
+    return None if any(column is None for column in columns) else rebuilt(first, columns)

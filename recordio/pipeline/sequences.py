@@ -1,0 +1,104 @@
+"""Records that Python holds: any sequence, or columns read by row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from recordio.pipeline.columns import leaves, row_count, row_of
+from recordio.pipeline.fields import keys_of, rebuilt
+from recordio.pipeline.nodes import Fetched, Node, Pending, Rows
+from recordio.pipeline.skipping import Failure, from_user
+from recordio.pipeline.steps import Run, digest, lazy
+from recordio.reading.source import Location
+
+_SAMPLE = 256
+_SAMPLE_DEPTH = 8
+
+
+class Indexed(Node):
+    name = "source"
+
+    def __init__(self, data: Any) -> None:
+        super().__init__()
+        self._data = data
+        self._by_row = isinstance(data, Mapping)
+        self._length = row_count(data) if self._by_row else len(data)
+        columns = [column for _, column in leaves(data)] if self._by_row else [data]
+        # Any other kind of sequence may do real work, or draw at random, for each record.
+        self._in_memory = all(isinstance(c, list | tuple | range | np.ndarray) for c in columns)
+        self.collates = all(
+            type(column) in (np.ndarray, np.memmap)
+            and column.dtype.kind in "biufc"
+            and column.dtype.isnative
+            for column in columns
+        )
+
+    @lazy
+    def length(self) -> int | None:
+        return self._length
+
+    @lazy
+    def chunk(self) -> int:
+        return 1024 if self._in_memory else 1
+
+    @lazy
+    def fingerprint(self) -> str:
+        """From a sample of the records, where reading them costs nothing."""
+        if not self._in_memory:
+            return digest(self.name, type(self._data).__qualname__, self._length)
+        last = self._length - 1
+        sample = sorted({turn * last // _SAMPLE for turn in range(_SAMPLE + 1) if last >= 0})
+        return digest(self.name, self._length, [_essence(self._get(row)) for row in sample])
+
+    def _get(self, position: int) -> Any:
+        return row_of(self._data, position) if self._by_row else self._data[position]
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        def finish() -> Fetched:
+            records: list[Any] = []
+            failures = {}
+            for row, position in enumerate(rows.positions.tolist()):
+                try:
+                    records.append(self._get(position))
+                except Exception as caught:
+                    error = from_user(caught)
+                    error.add_note(f"In source(), reading the record at position {position}.")
+                    records.append(None)
+                    failures[row] = Failure(error)
+            return records, failures
+
+        return finish
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        return _gathered(self._data, rows) if self.collates else None
+
+    def locate(self, row: Rows) -> Location:
+        position = row.positions.item()
+        return Location(
+            f"<{type(self._data).__name__} {self.fingerprint[:8]}>", position, "", position
+        )
+
+    def __repr__(self) -> str:
+        return f"source(<{type(self._data).__name__} of {self._length}>)"
+
+
+def _gathered(data: Any, rows: Rows) -> Any:
+    if isinstance(data, np.ndarray):
+        return np.ascontiguousarray(data[rows.positions])
+    return rebuilt(data, [_gathered(data[key], rows) for key in keys_of(data)])
+
+
+def _essence(value: Any, depth: int = _SAMPLE_DEPTH) -> Any:
+    """What can be told of a value that is the same in every process."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        stride = max(value.size // _SAMPLE, 1)
+        return str(value.dtype), value.shape, np.asarray(value).flat[::stride].tobytes()
+    if isinstance(value, str | bytes):
+        return len(value), value[:_SAMPLE], value[-_SAMPLE:]
+    if value is None or isinstance(value, int | float):
+        return value
+    if depth and isinstance(value, Mapping | list | tuple):
+        items = list(value.items()) if isinstance(value, Mapping) else value
+        return len(items), [_essence(item, depth - 1) for item in items[:32]]
+    return type(value).__qualname__
