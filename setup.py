@@ -18,6 +18,7 @@ def extension(source: Path) -> Extension:
         ".".join(source.with_suffix("").parts),
         [str(source), *(str(path) for path in c_files if path.exists())],
         include_dirs=[str(NATIVE)],
+        depends=[str(path) for path in NATIVE.glob("*.h")],
         extra_compile_args=["-O2", "-g0"],
     )
 

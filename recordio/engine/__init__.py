@@ -20,7 +20,7 @@ def _use_compiled() -> bool:
     if wanted and one_of("RECORDIO_ENGINE", wanted, ("compiled", "portable")) == "portable":
         return False
     try:
-        importlib.import_module("recordio.engine.native.payloads")
+        importlib.import_module("recordio.engine.native.gather")
     except ImportError as error:
         if wanted:
             raise

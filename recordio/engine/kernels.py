@@ -1,0 +1,35 @@
+"""The kernels that reading and writing use, from whichever engine runs."""
+
+from typing import TYPE_CHECKING
+
+from recordio import engine
+
+if TYPE_CHECKING or engine.COMPILED:
+    from recordio.engine.native.checksum import crc32c
+    from recordio.engine.native.frames import pack_frames, scan_frames
+    from recordio.engine.native.gather import Batch, Table
+    from recordio.engine.native.payloads import Payloads
+    from recordio.engine.native.pread import read_ranges
+    from recordio.engine.native.unzstd import Decompressor
+    from recordio.engine.native.values import Unpacker, nests_within_limit
+else:
+    from recordio.engine.portable.checksum import crc32c
+    from recordio.engine.portable.frames import pack_frames, scan_frames
+    from recordio.engine.portable.gather import Batch, Table
+    from recordio.engine.portable.payloads import Payloads
+    from recordio.engine.portable.pread import read_ranges
+    from recordio.engine.portable.unzstd import Decompressor
+    from recordio.engine.portable.values import Unpacker, nests_within_limit
+
+__all__ = [
+    "Batch",
+    "Decompressor",
+    "Payloads",
+    "Table",
+    "Unpacker",
+    "crc32c",
+    "nests_within_limit",
+    "pack_frames",
+    "read_ranges",
+    "scan_frames",
+]

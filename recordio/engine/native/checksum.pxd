@@ -1,0 +1,36 @@
+# CRC32C, and the arithmetic of frames that is built on it. Other kernels cimport these.
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+
+cdef uint32_t (*checksum)(uint32_t crc, const void *data, size_t size) noexcept nogil
+cdef uint32_t (*copy_with_checksum)(void *target, const void *data, size_t size) noexcept nogil
+
+
+# Plain loads suffice for little-endian fields, as the engine builds on no other kind of CPU.
+cdef inline uint32_t load32(const uint8_t *at) noexcept nogil:
+    cdef uint32_t value
+    memcpy(&value, at, 4)
+    return value
+
+
+cdef inline uint64_t load64(const uint8_t *at) noexcept nogil:
+    cdef uint64_t value
+    memcpy(&value, at, 8)
+    return value
+
+
+cdef inline uint32_t length_check(uint64_t offset, uint32_t word) noexcept nogil:
+    cdef uint8_t[12] message
+    memcpy(&message[0], &offset, 8)
+    memcpy(&message[8], &word, 4)
+    cdef uint32_t crc = checksum(0, &message[0], 12)
+    return crc if crc else 1
+
+
+cdef inline uint32_t record_tag(uint32_t salt, uint64_t record) noexcept nogil:
+    return salt + <uint32_t>record * 0x9E3779B1U
+
+
+cdef inline uint32_t tfrecord_mask(uint32_t crc) noexcept nogil:
+    return ((crc >> 15) | (crc << 17)) + 0xA282EAD8U

@@ -1,0 +1,29 @@
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+
+
+cdef extern from "crc32c.h":
+    """
+    #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+    #error "The compiled engine needs a little-endian CPU."
+    #endif
+    """
+    const char *rio_crc32c_init()
+    uint32_t (*rio_crc32c)(uint32_t, const void *, size_t) noexcept nogil
+    uint32_t (*rio_crc32c_copy)(void *, const void *, size_t) noexcept nogil
+
+
+METHOD = rio_crc32c_init().decode()
+checksum = rio_crc32c
+copy_with_checksum = rio_crc32c_copy
+
+
+def crc32c(data, uint32_t crc=0):
+    cdef Py_buffer view
+    PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
+    if view.len < 65536:
+        crc = checksum(crc, view.buf, view.len)
+    else:
+        with nogil:
+            crc = checksum(crc, view.buf, view.len)
+    PyBuffer_Release(&view)
+    return crc

@@ -1,0 +1,238 @@
+# cython: boundscheck=False, wraparound=False
+"""Copies the fields of like-shaped msgpack records into the rows of a batch's arrays."""
+
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcmp, memcpy
+
+from recordio.engine.native.checksum cimport load32
+from recordio.engine.native.payloads cimport Payloads, Span
+from recordio.engine.native.tokens cimport *
+from recordio.engine.native.workers cimport Job, end_job, start_job
+
+cdef enum:
+    MOST_AXES = 8
+
+cdef enum Action:
+    MATCH, SKIP, COPY_ARRAY, COPY_INTS, COPY_FLOATS, COPY_BOOLS, FIND_TEXT, FIND_BYTES
+
+MAX_AXES = MOST_AXES
+ACTIONS = ("match", "skip", "array", "int", "float", "bool", "text", "bytes")
+
+
+cdef struct Step:
+    Action action
+    const uint8_t *literal
+    size_t literal_size
+    int axes
+    size_t item_size, row_size
+    uint64_t[MOST_AXES] shape  # of a row of the output; while measuring, the largest seen
+    bint varies  # whether a record's field may be smaller than that
+    Py_buffer output
+
+
+cdef struct Run:
+    Step *steps
+    Py_ssize_t step_count
+    const Span *spans
+    bint measuring, failed
+
+
+cdef inline bint take_extent(Step *step, int axis, uint64_t extent, size_t row, bint measuring) noexcept nogil:
+    if not measuring:
+        return extent == step.shape[axis] or (step.varies and extent < step.shape[axis])
+    step.varies |= row > 0 and extent != step.shape[axis]
+    step.shape[axis] = max(extent, step.shape[axis]) if row else extent
+    return True
+
+
+cdef const uint8_t *copy_padded(
+    const Step *step, const uint64_t *shape, int axis, uint8_t *target, size_t room,
+    const uint8_t *data,
+) noexcept nogil:
+    cdef uint64_t i
+    if axis == step.axes - 1:
+        memcpy(target, data, shape[axis] * step.item_size)
+        return data + shape[axis] * step.item_size
+    room //= step.shape[axis]
+    for i in range(shape[axis]):
+        data = copy_padded(step, shape, axis + 1, target + i * room, room, data)
+    return data
+
+
+cdef inline bint take_array(Step *step, Cursor *cursor, size_t row, bint measuring) noexcept nogil:
+    cdef Token token
+    cdef uint64_t[MOST_AXES] shape
+    cdef double size = step.item_size  # exact for any size that could match, and can't wrap
+    cdef int axis
+    # The literal is the extension type, then the dtype's name and the number of axes.
+    cdef size_t name_size = step.literal_size - 1, head = name_size + 4 * step.axes
+    if read_token(cursor, &token) != EXT or token.integer != step.literal[0] or token.size < head:
+        return False
+    if memcmp(token.data, step.literal + 1, name_size):
+        return False
+    for axis in range(step.axes):
+        shape[axis] = load32(token.data + name_size + 4 * axis)
+        size *= shape[axis]
+        if not take_extent(step, axis, shape[axis], row, measuring):
+            return False
+    if size != token.size - head:
+        return False
+    if measuring or size == 0:
+        return True
+    cdef uint8_t *target = <uint8_t *>step.output.buf + row * step.row_size
+    if size == step.row_size:
+        memcpy(target, token.data + head, step.row_size)
+    else:
+        copy_padded(step, shape, 0, target, step.row_size, token.data + head)
+    return True
+
+
+cdef inline bint take_numbers(Step *step, Cursor *cursor, size_t row, bint measuring) noexcept nogil:
+    cdef Token token
+    cdef uint64_t i, count = 1
+    cdef Kind kind = INT if step.action == COPY_INTS else FLOAT if step.action == COPY_FLOATS else BOOL
+    if step.axes:
+        if read_token(cursor, &token) != LIST or not take_extent(step, 0, token.size, row, measuring):
+            return False
+        count = token.size
+    cdef uint8_t *target = NULL if measuring else <uint8_t *>step.output.buf + row * step.row_size
+    for i in range(count):
+        if read_token(cursor, &token) != kind:
+            return False
+        if measuring:
+            continue
+        if kind == BOOL:
+            target[i] = token.integer
+        else:
+            memcpy(target + 8 * i, <void *>&token.integer if kind == INT else <void *>&token.real, 8)
+    return True
+
+
+cdef bint take_record(Run *run, size_t row) noexcept nogil:
+    cdef Cursor cursor = Cursor(run.spans[row].data, run.spans[row].data + run.spans[row].size)
+    cdef Token token
+    cdef Step *step
+    cdef Py_ssize_t i
+    cdef bint taken
+    for i in range(run.step_count):
+        step = &run.steps[i]
+        if step.action == MATCH:
+            if <size_t>(cursor.end - cursor.at) < step.literal_size:
+                return False
+            taken = memcmp(cursor.at, step.literal, step.literal_size) == 0
+            cursor.at += step.literal_size
+        elif step.action == SKIP:
+            taken = skip_value(&cursor)
+        elif step.action == COPY_ARRAY:
+            taken = take_array(step, &cursor, row, run.measuring)
+        elif step.action < FIND_TEXT:
+            taken = take_numbers(step, &cursor, row, run.measuring)
+        else:
+            taken = read_token(&cursor, &token) == (TEXT if step.action == FIND_TEXT else BYTES)
+            if taken and not run.measuring:
+                (<Span *>step.output.buf)[row] = Span(token.data, token.size)
+        if not taken:
+            return False
+    return cursor.at == cursor.end
+
+
+cdef void take_records(void *context, size_t begin, size_t end) noexcept nogil:
+    cdef size_t row
+    for row in range(begin, end):
+        if not take_record(<Run *>context, row):
+            (<Run *>context).failed = True
+            return
+
+
+cdef class _Pass:
+    """One trip of a program over a batch."""
+
+    cdef Run run
+    cdef tuple program
+
+    def __cinit__(self, tuple program not None, Payloads payloads not None):
+        cdef Step *step
+        cdef bytes literal
+        cdef tuple shape
+        self.program = program
+        self.run.spans = payloads.spans
+        self.run.steps = step = <Step *>calloc(len(program) + 1, sizeof(Step))
+        if step == NULL:
+            raise MemoryError
+        self.run.step_count = len(program)
+        for step.action, literal, step.item_size, shape, step.varies in program:
+            step.literal, step.literal_size = <const uint8_t *><const char *>literal, len(literal)
+            if len(shape) > MOST_AXES:
+                raise ValueError("too many axes")
+            step.row_size = step.item_size
+            for extent in shape:
+                step.shape[step.axes] = extent
+                step.row_size *= step.shape[step.axes]
+                step.axes += 1
+            step += 1
+
+    def __dealloc__(self):
+        for i in range(self.run.step_count):
+            PyBuffer_Release(&self.run.steps[i].output)
+        free(self.run.steps)
+
+
+def measure(tuple program, Payloads payloads not None):
+    cdef _Pass trip = _Pass(program, payloads)
+    cdef Step *steps = trip.run.steps
+    trip.run.measuring = True
+    with nogil:
+        take_records(&trip.run, 0, payloads.count)
+    if trip.run.failed:
+        return None
+    return [
+        (tuple([steps[i].shape[axis] for axis in range(steps[i].axes)]), steps[i].varies)
+        for i in range(trip.run.step_count)
+    ]
+
+
+def fill(tuple program, Payloads payloads not None, list outputs not None, int threads):
+    cdef _Pass trip = _Pass(program, payloads)
+    cdef Py_ssize_t i, row, count = payloads.count
+    cdef size_t effort = 0
+    cdef Step *step
+    cdef Span *spans
+    cdef Job job
+    if len(outputs) != trip.run.step_count:
+        raise ValueError("one output is needed for each step")
+    for i in range(trip.run.step_count):
+        step = &trip.run.steps[i]
+        if step.action >= FIND_TEXT:
+            step.row_size = sizeof(Span)
+            outputs[i] = bytearray(count * sizeof(Span))
+        if step.action > SKIP:
+            PyObject_GetBuffer(outputs[i], &step.output, PyBUF_WRITABLE)
+            if <size_t>step.output.len != count * step.row_size:
+                raise ValueError("an output has the wrong size")
+            effort += step.output.len
+
+    job.run, job.context, job.count = take_records, &trip.run, count
+    with nogil:
+        # The payloads are still in cache from their check, so copying them is cheap.
+        start_job(&job, effort // 4, threads)
+        end_job(&job, True)
+    if trip.run.failed:
+        return False
+
+    for i in range(trip.run.step_count):
+        step = &trip.run.steps[i]
+        spans = <Span *>step.output.buf
+        if step.action == FIND_BYTES:
+            outputs[i] = [(<const char *>spans[row].data)[:spans[row].size] for row in range(count)]
+        elif step.action == FIND_TEXT:
+            try:
+                outputs[i] = [
+                    PyUnicode_DecodeUTF8(<const char *>spans[row].data, spans[row].size, NULL)
+                    for row in range(count)
+                ]
+            except UnicodeDecodeError:
+                return False
+    return True

@@ -1,0 +1,146 @@
+/* CRC32C with the CPU's instruction (SSE4.2 or ARMv8, chosen at run time), or else by table. */
+#include "crc32c.h"
+
+#include <string.h>
+
+#define POLYNOMIAL 0x82F63B78u
+#define INLINE static inline __attribute__((always_inline))
+
+uint32_t (*rio_crc32c)(uint32_t, const void *, size_t);
+uint32_t (*rio_crc32c_copy)(void *, const void *, size_t);
+
+static uint32_t byte_table[256];
+
+static uint32_t by_table(uint32_t crc, const void *data, size_t size) {
+    crc = ~crc;
+    for (const uint8_t *at = data; size--; at++) crc = byte_table[(crc ^ *at) & 255] ^ (crc >> 8);
+    return ~crc;
+}
+
+static uint32_t copy_by_table(void *target, const void *data, size_t size) {
+    return by_table(0, memcpy(target, data, size), size);
+}
+
+#if defined(__x86_64__)
+#include <nmmintrin.h>
+#define METHOD "sse4.2"
+#define TARGET __attribute__((target("sse4.2")))
+#define AVAILABLE __builtin_cpu_supports("sse4.2")
+#define STEP8 _mm_crc32_u64
+#define STEP4 _mm_crc32_u32
+#define STEP1 _mm_crc32_u8
+#elif defined(__aarch64__)
+#define METHOD "armv8"
+#ifdef __clang__
+#define TARGET __attribute__((target("crc")))
+#define STEP8 __builtin_arm_crc32cd
+#define STEP4 __builtin_arm_crc32cw
+#define STEP1 __builtin_arm_crc32cb
+#else
+#define TARGET __attribute__((target("+crc")))
+#define STEP8 __builtin_aarch64_crc32cx
+#define STEP4 __builtin_aarch64_crc32cw
+#define STEP1 __builtin_aarch64_crc32cb
+#endif
+#ifdef __linux__
+#include <sys/auxv.h>
+#define AVAILABLE (getauxval(AT_HWCAP) & HWCAP_CRC32)
+#else
+#define AVAILABLE 1
+#endif
+#endif
+
+#ifdef METHOD
+/* The instruction takes three cycles, but one can start each cycle: so run three lanes at once. */
+#define LANE 256
+#define PREFETCH_AHEAD 2304
+
+/* shift_table[k][b]: what byte k of a CRC state, holding b, turns into after a lane of zeros. */
+static uint32_t shift_table[4][256];
+
+INLINE uint32_t past_lane(uint32_t state) {
+    return shift_table[0][state & 255] ^ shift_table[1][(state >> 8) & 255] ^
+           shift_table[2][(state >> 16) & 255] ^ shift_table[3][state >> 24];
+}
+
+TARGET static void fill_shift_table(void) {
+    for (int k = 0; k < 4; k++)
+        for (uint32_t b = 0; b < 256; b++) {
+            uint64_t state = b << (8 * k);
+            for (int i = 0; i < LANE; i += 8) state = STEP8(state, 0);
+            shift_table[k][b] = (uint32_t)state;
+        }
+}
+
+TARGET INLINE uint64_t word(uint64_t state, uint8_t *target, const uint8_t *data, size_t at,
+                            int copy) {
+    uint64_t value;
+    memcpy(&value, data + at, 8);
+    if (copy) memcpy(target + at, &value, 8);
+    return STEP8(state, value);
+}
+
+TARGET INLINE uint32_t run(uint32_t crc, uint8_t *target, const uint8_t *data, size_t size,
+                           int copy) {
+    uint64_t first = ~crc;
+    size_t at = 0;
+    for (; size - at >= 3 * LANE; at += 3 * LANE) {
+        uint64_t second = 0, third = 0;
+        for (size_t line = 0; line < LANE; line += 64) {
+            /* Lanes confuse the hardware prefetcher, which also stops at each page. */
+            size_t ahead = at + PREFETCH_AHEAD + 3 * line;
+            if (ahead < size)
+                for (int i = 0; i < 192; i += 64) __builtin_prefetch(data + ahead + i);
+#pragma GCC unroll 8
+            for (size_t i = 0; i < 64; i += 8) {
+                first = word(first, target, data, at + line + i, copy);
+                second = word(second, target, data, at + line + i + LANE, copy);
+                third = word(third, target, data, at + line + i + 2 * LANE, copy);
+            }
+        }
+        first = past_lane(past_lane((uint32_t)first) ^ (uint32_t)second) ^ third;
+    }
+    for (; size - at >= 8; at += 8) first = word(first, target, data, at, copy);
+    crc = (uint32_t)first;
+    if (size & 4) {
+        uint32_t value;
+        memcpy(&value, data + at, 4);
+        if (copy) memcpy(target + at, &value, 4);
+        crc = STEP4(crc, value);
+        at += 4;
+    }
+    for (; at < size; at++) {
+        uint8_t value = data[at];
+        if (copy) target[at] = value;
+        crc = STEP1(crc, value);
+    }
+    return ~crc;
+}
+
+TARGET static uint32_t by_instruction(uint32_t crc, const void *data, size_t size) {
+    return run(crc, NULL, data, size, 0);
+}
+
+TARGET static uint32_t copy_by_instruction(void *target, const void *data, size_t size) {
+    return run(0, target, data, size, 1);
+}
+#endif
+
+const char *rio_crc32c_init(void) {
+#if defined(METHOD) && !defined(RIO_CRC32C_BY_TABLE)
+    if (AVAILABLE) {
+        fill_shift_table();
+        rio_crc32c = by_instruction;
+        rio_crc32c_copy = copy_by_instruction;
+        return METHOD;
+    }
+#endif
+    for (uint32_t b = 0; b < 256; b++) {
+        uint32_t state = b;
+        for (int bit = 0; bit < 8; bit++) state = (state >> 1) ^ (state & 1 ? POLYNOMIAL : 0);
+        byte_table[b] = state;
+    }
+    rio_crc32c = by_table;
+    rio_crc32c_copy = copy_by_table;
+    return "table";
+}

@@ -1,0 +1,59 @@
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.engine.native.unzstd import Decompressor
+
+class Layout(Protocol):
+    """What it takes to check one file's frames."""
+
+    @property
+    def frames_end(self) -> int: ...
+    @property
+    def crossings(self) -> bytes: ...
+    @property
+    def salt(self) -> int: ...
+    @property
+    def decompressor(self) -> Decompressor | None: ...
+    @property
+    def tfrecord(self) -> bool: ...
+
+class Batch:
+    """Records being checked on the pool. Dropping it cancels the work."""
+
+    def finish(self) -> tuple[Any, dict[int, tuple[int, int]]]:
+        """Wait, once. Gives the records, and row -> (Fault, byte offset) for the bad ones.
+
+        The records are a list of bytes if copied, or else Payloads. A bad row is empty.
+        """
+
+class Table:
+    """Maps positions to records: slot i holds positions boundaries[i] to boundaries[i + 1]."""
+
+    def __init__(self, boundaries: NDArray[np.int64]) -> None: ...
+    def attach(
+        self,
+        number: int,
+        skip: int,
+        layout: Layout,
+        data: memoryview | None = None,
+        offsets: memoryview | None = None,
+    ) -> None:
+        """Fill a slot, for good. With no `data`, its frames can be read only as `fetched`."""
+
+    def get(self, position: int) -> bytes | None:
+        """One checked record. None if it is damaged, or its slot has no data."""
+
+    def gather(
+        self,
+        positions: NDArray[np.int64],
+        threads: int,
+        copy: bool,
+        fetched: tuple[memoryview, NDArray[np.int64]] | None = None,
+    ) -> Batch | None:
+        """Start on a batch. None if a position's slot isn't attached.
+
+        `fetched` is a buffer with the frames, and for each position the frame's offset in its
+        file and its start and end in the buffer.
+        """
