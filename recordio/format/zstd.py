@@ -1,0 +1,88 @@
+"""zstd for single records, with a dictionary trained on the first of them."""
+
+import struct
+from functools import lru_cache
+
+import zstandard
+
+from recordio.engine.constants import EXPANSION_ALLOWANCE, MAX_EXPANSION
+from recordio.engine.kernels import Decompressor
+
+SAMPLE_SIZE = 2 * 2**20
+"""Train on the first records that add up to this many bytes."""
+
+_LEVEL = 3
+_SKIPPABLE_FRAME = struct.Struct("<II")
+_SKIPPABLE_MAGIC = 0x184D2A50
+# A larger dictionary gains little, and crowds the decoder's tables out of the CPU's cache.
+_LARGEST_DICTIONARY = 32 * 1024
+_SMALLEST_DICTIONARY = 512
+_FEWEST_SAMPLES = 16
+_HELD_OUT_EVERY = 8
+
+
+class Compressor:
+    """One thread at a time may use it. Its output doesn't depend on `threads`."""
+
+    def __init__(self, dictionary: bytes, threads: int = 1) -> None:
+        prepared = zstandard.ZstdCompressionDict(dictionary) if dictionary else None
+        if prepared:
+            prepared.precompute_compress(level=_LEVEL)
+        self._zstd = zstandard.ZstdCompressor(_LEVEL, prepared, write_dict_id=False)
+        self._threads = threads
+
+    def compress(self, records: list[bytes]) -> tuple[list[bytes], bytes]:
+        """The payloads, and a byte for each that is 0 where it stayed raw."""
+        payloads, flags = records.copy(), bytearray(len(records))
+        rows = [row for row, record in enumerate(records) if record]
+        if rows:
+            frames = self._zstd.multi_compress_to_buffer(
+                [records[row] for row in rows],
+                threads=self._threads,
+            )
+            for number, row in enumerate(rows):
+                frame, size = frames[number].tobytes(), len(records[row])
+                if size > EXPANSION_ALLOWANCE:
+                    frame = _padded(frame, size)
+                if len(frame) < size:
+                    payloads[row], flags[row] = frame, 1
+        return payloads, bytes(flags)
+
+
+def _padded(frame: bytes, size: int) -> bytes:
+    """Readers refuse extreme ratios as bombs, so an honest one is padded down to the limit."""
+    missing = -((EXPANSION_ALLOWANCE - size) // MAX_EXPANSION) - len(frame)
+    if missing <= 0:
+        return frame
+    return frame + _SKIPPABLE_FRAME.pack(_SKIPPABLE_MAGIC, missing) + bytes(missing)
+
+
+def train_dictionary(sample: list[bytes], bytes_per_shard: int) -> bytes:
+    """A dictionary that saves more than its copy in each shard costs; or else b""."""
+    training = [record for n, record in enumerate(sample) if n % _HELD_OUT_EVERY and record]
+    held_out = sample[::_HELD_OUT_EVERY]
+    size = min(_LARGEST_DICTIONARY, bytes_per_shard // 32, sum(map(len, training)) // 16)
+    if size < _SMALLEST_DICTIONARY or len(training) < _FEWEST_SAMPLES:
+        return b""
+    try:
+        # With k and d given, zstd skips its slow search for them.
+        trained = zstandard.train_dictionary(size, list(training), k=256, d=8, level=_LEVEL)
+    except zstandard.ZstdError:
+        return b""
+    dictionary = trained.as_bytes()
+    without, with_it = (
+        sum(map(len, Compressor(candidate).compress(held_out)[0]))
+        for candidate in (b"", dictionary)
+    )
+    saving = (without - with_it) / max(1, sum(map(len, held_out)))
+    return dictionary if saving > 0.01 and saving * bytes_per_shard > len(dictionary) else b""
+
+
+@lru_cache(maxsize=64)
+def decompressor(dictionary: bytes) -> Decompressor:
+    """Shards with equal dictionaries share one, which then stays in the CPU's cache."""
+    return Decompressor(dictionary)
+
+
+def expanded_size(payload: bytes | memoryview) -> int:
+    return zstandard.frame_content_size(payload)
