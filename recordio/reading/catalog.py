@@ -1,0 +1,193 @@
+"""Catalogs of our own shards: a folder with an index, or loose files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, overload
+
+from recordio.contents import ShardInfo, SplitInfo
+from recordio.errors import (
+    CorruptionError,
+    Error,
+    MissingShardError,
+    NotFoundError,
+    ReplacedError,
+)
+from recordio.format import shard
+from recordio.format.index import (
+    INDEX_NAME,
+    MAX_INDEX_SIZE,
+    ShardEntry,
+    SplitEntry,
+    check_entry,
+    parse_index,
+)
+from recordio.format.names import SHARD_SUFFIX, is_plain_name
+from recordio.reading.decoders import decoder_for
+from recordio.reading.options import ReadOptions
+from recordio.reading.paths import Paths, find
+from recordio.reading.reader import Reader
+from recordio.reading.shards import OpenShard, describe_shard
+from recordio.splits import Split
+from recordio.storage.files import LocalFile
+
+
+def read_index(folder: str) -> list[SplitEntry] | None:
+    """None if the folder has no index."""
+    path = os.path.join(folder, INDEX_NAME)
+    try:
+        file = LocalFile(path)
+    except FileNotFoundError:
+        return None
+    if file.size > MAX_INDEX_SIZE:
+        raise CorruptionError(f"{path} is larger than the 1 GiB that an index may be.", path)
+    return parse_index(path, file.read(0, file.size))
+
+
+class _IndexedShards(Sequence[ShardInfo]):
+    """Made as they are asked for, since a reader may want one shard in a hundred thousand."""
+
+    def __init__(self, folder: str, entries: list[ShardEntry]) -> None:
+        self._prefix = os.path.join(folder, "")
+        self._entries = entries
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[ShardInfo]:
+        return map(self._describe, self._entries)
+
+    @overload
+    def __getitem__(self, number: int) -> ShardInfo: ...
+    @overload
+    def __getitem__(self, number: slice) -> list[ShardInfo]: ...
+    def __getitem__(self, number: int | slice) -> Any:
+        if isinstance(number, slice):
+            return list(map(self._describe, self._entries[number]))
+        return self._describe(self._entries[number])
+
+    def _describe(self, entry: ShardEntry) -> ShardInfo:
+        check_entry(self._prefix + INDEX_NAME, entry)
+        path = self._prefix + entry["file"]
+        return ShardInfo(path, entry["records"], entry["size"], entry["raw_size"], entry["sha256"])
+
+    def filenames(self, numbers: list[int]) -> list[str]:
+        names = [self._entries[number].get("file") for number in numbers]
+        if all(map(is_plain_name, names)):
+            return [f"{self._prefix}{name}" for name in names]
+        return [self[number].filename for number in numbers]  # raises, with the reason
+
+
+class _ShardCatalog:
+    path: str
+    splits: dict[str, SplitInfo]
+
+    decoder = staticmethod(decoder_for)
+
+    def filenames(self, split: str, numbers: list[int]) -> list[str]:
+        shards = self.splits[split].shards
+        if isinstance(shards, _IndexedShards):
+            return shards.filenames(numbers)
+        return [shards[number].filename for number in numbers]
+
+    def identity(self, split: str, number: int) -> str:
+        return self.splits[split].shards[number].sha256
+
+    def open_shard(self, split: str, number: int) -> OpenShard:
+        expected = self.splits[split].shards[number]
+        try:
+            file = LocalFile(expected.filename)
+        except FileNotFoundError:
+            raise self._explain(expected, None) from None
+        trailer = shard.read_trailer(file.path, file.size, file.read)
+        found = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
+        if found != expected:
+            raise self._explain(expected, found)
+        return describe_shard(file, trailer)
+
+    def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:
+        return ReplacedError(
+            f"{expected.filename} was replaced or removed after it was opened. Open it again."
+        )
+
+
+class IndexedCatalog(_ShardCatalog):
+    def __init__(self, folder: str) -> None:
+        entries = read_index(folder)
+        if entries is None:
+            has_shards = any(name.endswith(SHARD_SUFFIX) for name in os.listdir(folder))
+            raise NotFoundError(
+                f"{folder} has no {INDEX_NAME}, so it is not a dataset, or not yet."
+                + (" `recordio reindex` can rebuild one from its shards." if has_shards else "")
+            )
+        self.path = folder
+        self.splits = {
+            entry.name: SplitInfo(
+                entry.name,
+                entry.codec,
+                entry.compression,
+                entry.metadata,
+                [shard["records"] for shard in entry.shards],
+                _IndexedShards(folder, entry.shards),
+            )
+            for entry in entries
+        }
+
+    def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:
+        path = expected.filename
+        name = os.path.basename(path)
+        now = read_index(self.path) or []
+        if not any(entry.get("file") == name for split in now for entry in split.shards):
+            return ReplacedError(
+                f"The dataset {self.path} was replaced or removed after it was opened, and "
+                f"{name} with it. Open it again."
+            )
+        advice = f"Run `recordio verify {self.path}` to see the extent."
+        if found is None:
+            return MissingShardError(
+                f"{path} is missing, though the index names it. {advice}", path
+            )
+        return CorruptionError(
+            f"{path} is not the shard that the index names: it has {found.num_examples} records "
+            f"and the digest {found.sha256[:16]}, not {expected.num_examples} and "
+            f"{expected.sha256[:16]}. {advice}",
+            path,
+        )
+
+
+class LooseCatalog(_ShardCatalog):
+    """Shards with no index, in the order given. Each belongs to the split that it names."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self.path = paths[0] if len(paths) == 1 else os.path.commonpath(paths)
+        everything = []
+        groups: dict[str, list[tuple[shard.Description, ShardInfo]]] = {}
+        for path in paths:
+            file = LocalFile(path)
+            trailer = shard.read_trailer(path, file.size, file.read)
+            info = ShardInfo(path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
+            everything.append((trailer.header.description, info))
+            groups.setdefault(trailer.header.description.split, []).append(everything[-1])
+        if len(groups) > 1:
+            groups["all"] = everything
+        self.splits = {name: _loose_split(name, members) for name, members in groups.items()}
+
+
+def _loose_split(name: str, members: list[tuple[shard.Description, ShardInfo]]) -> SplitInfo:
+    descriptions = [description for description, _ in members]
+    return SplitInfo(
+        name,
+        next((d.codec for d, info in members if info.num_examples), descriptions[0].codec),
+        next((d.compression for d in descriptions if d.compression), None),
+        {key: value for d in descriptions for key, value in d.metadata.items()},
+        [info.num_examples for _, info in members],
+        [info for _, info in members],
+    )
+
+
+def open_catalog(path: Paths) -> IndexedCatalog | LooseCatalog:
+    found = find(path)
+    return IndexedCatalog(found) if isinstance(found, str) else LooseCatalog(found)
+
+
+def open_source(path: Paths, split: Split | None = None) -> Reader:
+    return Reader(open_catalog(path), split, ReadOptions())

@@ -1,0 +1,49 @@
+"""Decoders for our own codecs."""
+
+from typing import Any
+
+from recordio import engine
+from recordio.engine.kernels import Payloads, Unpacker
+from recordio.errors import InvalidError
+from recordio.format.arrays import make_array
+from recordio.format.values import make_other
+from recordio.reading.columns import check_present, column_tree
+from recordio.reading.options import ReadOptions
+from recordio.reading.shards import Decoder
+
+
+def decoder_for(codec: str, options: ReadOptions) -> Decoder | None:
+    if codec == "msgpack":
+        return MsgpackDecoder(options)
+    if options.columns:
+        raise InvalidError("columns= needs records with fields, and these are plain bytes.")
+    return None
+
+
+class MsgpackDecoder:
+    def __init__(self, options: ReadOptions) -> None:
+        self._columns = options.columns or ()
+        tree, count = column_tree(self._columns) if self._columns else (None, 0)
+        self._unpacker = Unpacker(make_array, make_other, tree, count, not options.zero_copy)
+        self._collator = None
+        if engine.COMPILED:
+            from recordio.reading.collation import Collator
+
+            self._collator = Collator(tree, self.decode)
+
+    def decode(self, payload: bytes | memoryview) -> Any:
+        try:
+            return self._unpacker.unpack(payload)
+        except KeyError:
+            whole = Unpacker(make_array, make_other, None, 0, False).unpack(payload)
+            check_present(self._columns, whole)
+            raise ValueError("its keys are ambiguous") from None
+
+    def decode_all(self, payloads: Payloads) -> list[Any]:
+        try:
+            return self._unpacker.unpack_all(payloads)
+        except KeyError:
+            return [self.decode(payload) for payload in payloads]
+
+    def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
+        return self._collator.collate(payloads, pad, threads) if self._collator else None

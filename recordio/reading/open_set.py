@@ -1,0 +1,86 @@
+"""The shards that a reader has opened so far, and the engine's table of them."""
+
+import numpy as np
+
+from recordio.engine.kernels import Batch, Table
+from recordio.errors import CorruptionError
+from recordio.reading.fetching import fetch_frames
+from recordio.reading.options import ReadOptions
+from recordio.reading.selection import Selection
+from recordio.reading.shards import Decoder, OpenShard
+from recordio.reading.source import Damage, Positions
+
+Mapped = tuple[memoryview, memoryview] | tuple[None, None]
+
+
+class OpenSet:
+    """It only grows, so threads share it with no lock and a fork can't catch it half-changed.
+
+    To let go of shards, the reader starts a new set. Batches in flight keep the old one alive.
+    """
+
+    def __init__(self, selection: Selection, options: ReadOptions) -> None:
+        self._selection = selection
+        self._options = options
+        self.table = Table(selection.boundaries)
+        self.mapped = options.io == "mmap"
+        """Off for good once any shard refuses to be mapped."""
+        self.slots: set[int] = set()
+        self.decoders: dict[str, Decoder | None] = {}
+        self.decoder: Decoder | None = None
+        """The only decoder, for as long as there is just one."""
+        self.plain = not options.zero_copy
+        """Whether every record so far is a copy of its payload."""
+        self._shards: dict[tuple[str, int], tuple[OpenShard, Mapped]] = {}
+
+    def open(self, positions: Positions) -> Damage:
+        """Open the shards of these positions. Gives the rows whose shards are damaged."""
+        slots = self._selection.slots_of(positions)
+        damage: Damage = {}
+        for slot in sorted(set(slots.tolist()) - self.slots):
+            try:
+                self._attach(slot)
+            except CorruptionError as error:
+                damage.update(dict.fromkeys(np.flatnonzero(slots == slot).tolist(), error))
+        return damage
+
+    def _attach(self, slot: int) -> None:
+        catalog, key = self._selection.catalog, self._selection.shard_of(slot)
+        if key not in self._shards:
+            shard = catalog.open_shard(*key)
+            self._shards[key] = shard, self._map(shard)
+        shard, (data, offsets) = self._shards[key]
+        if shard.codec not in self.decoders:
+            self.decoder = self.decoders[shard.codec] = catalog.decoder(shard.codec, self._options)
+        if self.decoders[shard.codec] is not None:
+            self.plain = False
+        # Last, as other threads may read the slot from here on.
+        self.table.attach(slot, int(self._selection.pieces.skip[slot]), shard, data, offsets)
+        self.slots.add(slot)
+
+    def shard_in(self, slot: int) -> OpenShard:
+        return self._shards[self._selection.shard_of(slot)][0]
+
+    def _map(self, shard: OpenShard) -> Mapped:
+        data = shard.file.map() if self.mapped else None
+        offsets = (
+            data if data is None or shard.offsets_file is shard.file else shard.offsets_file.map()
+        )
+        if data is None or offsets is None:
+            self.mapped = False
+            return None, None
+        return data, offsets[shard.offsets_at :]
+
+    def gather(self, positions: Positions, threads: int, copy: bool) -> Batch:
+        """Start on positions whose shards are open."""
+        fetched = None
+        if not self.mapped and len(positions):
+            slots = self._selection.slots_of(positions)
+            used, which = np.unique(slots, return_inverse=True)
+            shards = [self.shard_in(slot) for slot in used.tolist()]
+            fetched = fetch_frames(
+                shards, which, self._selection.records_of(positions, slots), threads
+            )
+        batch = self.table.gather(positions, threads, copy, fetched)
+        assert batch is not None
+        return batch

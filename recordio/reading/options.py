@@ -1,0 +1,14 @@
+from dataclasses import dataclass
+
+Column = str | tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The checked options of `recordio.open`."""
+
+    threads: int | None = None
+    """None is resolved where the reading happens, which may be another machine."""
+    io: str = "mmap"
+    zero_copy: bool = False
+    columns: tuple[Column, ...] | None = None

@@ -1,0 +1,230 @@
+"""Turns positions into checked, decoded records."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from recordio.arguments import thread_count
+from recordio.engine.constants import Fault
+from recordio.engine.kernels import Batch
+from recordio.errors import CorruptionError, Error, InvalidError
+from recordio.planner import FileInstruction
+from recordio.reading.open_set import OpenSet
+from recordio.reading.options import ReadOptions
+from recordio.reading.selection import Selection
+from recordio.reading.shards import Catalog
+from recordio.reading.source import Damage, Location, Positions
+from recordio.splits import Split
+from recordio.storage.files import close_descriptors
+
+# Linux allows a process 65,530 mappings by default, and several readers may share them.
+MAX_OPEN_SHARDS = 20_000
+
+_FAULTS: dict[int, str] = {
+    Fault.OFFSET: "lies outside the file's records: its offset is damaged",
+    Fault.LENGTH: "has a damaged length or offset",
+    Fault.CUT: "runs past the end of the file's records",
+    Fault.CHECKSUM: "fails its checksum",
+    Fault.ZSTD: "can't be decompressed",
+}
+
+Result = tuple[list[Any], Damage]
+
+
+class Reader:
+    """The `RecordSource` for any catalog. It opens each shard when it first needs it."""
+
+    def __init__(self, catalog: Catalog, split: Split | None, options: ReadOptions) -> None:
+        self.__setstate__((Selection(catalog, split), options))
+        for name in set(self._selection.splits):  # refuse bad options now, not at the first read
+            catalog.decoder(catalog.splits[name].codec, options)
+
+    def __getstate__(self) -> tuple[Selection, ReadOptions]:
+        return self._selection, self._options
+
+    def __setstate__(self, state: tuple[Selection, ReadOptions]) -> None:
+        self._selection, self._options = state
+        self._threads = thread_count(self._options.threads)
+        self._open = OpenSet(self._selection, self._options)
+        self.boundaries = self._selection.boundaries
+
+    def __len__(self) -> int:
+        return int(self.boundaries[-1])
+
+    def __repr__(self) -> str:
+        name = os.path.basename(self._selection.catalog.path)
+        return f"{name!r}, {self._selection.text!r}, fingerprint={self.fingerprint[:16]!r}"
+
+    @property
+    def fingerprint(self) -> str:
+        return self._selection.fingerprint
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        splits = self._selection.catalog.splits
+        names = dict.fromkeys(self._selection.splits or splits)
+        return {key: value for name in names for key, value in splits[name].metadata.items()}
+
+    @cached_property
+    def record_size(self) -> int:
+        slots = len(self._selection.splits)
+        keys = [self._selection.shard_of(slot) for slot in range(0, slots, 1 + slots // 16)]
+        shards = [self._selection.catalog.splits[split].shards[number] for split, number in keys]
+        records = sum(shard.num_examples for shard in shards)
+        return max(1, sum(shard.raw_size for shard in shards) // max(1, records))
+
+    def locate(self, position: int) -> Location:
+        return self._selection.locate(position)
+
+    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+        return self._selection.plan(positions)
+
+    def expect(self, positions: Positions) -> None:
+        """Local files need no notice."""
+
+    def close(self) -> None:
+        self._open = OpenSet(self._selection, self._options)
+        close_descriptors()
+
+    def get(self, position: int) -> Any:
+        shards = self._open
+        payload = None if self._options.zero_copy else shards.table.get(position)
+        if payload is not None:
+            if shards.plain:
+                return payload
+            if len(shards.decoders) == 1 and shards.decoder:
+                try:
+                    return shards.decoder.decode(payload)
+                except (ValueError, TypeError):
+                    pass
+        records, damage = self.start(np.array([position], np.int64))()
+        if damage:
+            raise damage[0]
+        return records[0]
+
+    def start(self, positions: Positions) -> Callable[[], Result]:
+        shards = self._open
+        plain = shards.plain
+        batch = shards.table.gather(positions, self._threads, plain) if shards.mapped else None
+        if batch is None or plain != shards.plain:
+            shards, damage = self._open_shards(positions)
+            if damage:
+                return self._start_around(positions, damage)
+            plain = shards.plain
+            try:
+                batch = shards.gather(positions, self._threads, plain)
+            except CorruptionError as error:
+                return self._start_apart(positions, error)
+        return partial(self._finish, shards, positions, batch, plain)
+
+    def collate(self, positions: Positions, pad: Any = None) -> Any | None:
+        shards = self._open
+        if not shards.decoders:
+            shards, _ = self._open_shards(positions)
+        if shards.decoder is None:
+            records, damage = self.start(positions)()
+            return None if damage or len(self._open.decoders) != 1 else records
+        batch = shards.table.gather(positions, self._threads, False) if shards.mapped else None
+        if batch is None:
+            shards, damage = self._open_shards(positions)
+            try:
+                batch = None if damage else shards.gather(positions, self._threads, False)
+            except CorruptionError:
+                return None
+        if batch is None or shards.decoder is None or len(shards.decoders) > 1:
+            return None
+        payloads, faults = batch.finish()
+        return None if faults else shards.decoder.collate(payloads, pad, self._threads)
+
+    def payload_sizes(self, positions: Positions) -> list[int]:
+        """Of sound records, before decoding and after decompression."""
+        shards, _ = self._open_shards(positions)
+        return list(map(len, shards.gather(positions, self._threads, False).finish()[0]))
+
+    def _open_shards(self, positions: Positions) -> tuple[OpenSet, Damage]:
+        shards = self._open
+        if len(shards.slots) >= MAX_OPEN_SHARDS:
+            shards = self._open = OpenSet(self._selection, self._options)
+        return shards, shards.open(positions)
+
+    def _start_around(self, positions: Positions, damage: Damage) -> Callable[[], Result]:
+        """Read the rows that aren't known to be damaged."""
+        rows = np.delete(np.arange(len(positions)), list(damage))
+        parts = [(rows, self.start(positions[rows]))] if len(rows) else []
+        return partial(_combine, len(positions), parts, damage)
+
+    def _start_apart(self, positions: Positions, error: CorruptionError) -> Callable[[], Result]:
+        """A file failed while it was being fetched: halve the batch to find the rows it costs."""
+        if len(positions) == 1:
+            return partial(_combine, 1, [], {0: error})
+        halves = np.array_split(np.arange(len(positions)), 2)
+        parts = [(rows, self.start(positions[rows])) for rows in halves]
+        return partial(_combine, len(positions), parts, {})
+
+    def _finish(self, shards: OpenSet, positions: Positions, batch: Batch, plain: bool) -> Result:
+        payloads, faults = batch.finish()
+        if plain and not faults:
+            return payloads, {}
+        if not faults and len(shards.decoders) == 1:
+            try:
+                return shards.decoder.decode_all(payloads) if shards.decoder else list(payloads), {}
+            except (ValueError, TypeError):
+                pass
+        return self._finish_by_row(shards, positions, payloads, faults)
+
+    def _finish_by_row(
+        self,
+        shards: OpenSet,
+        positions: Positions,
+        payloads: Any,
+        faults: dict[int, tuple[int, int]],
+    ) -> Result:
+        records: list[Any] = [None] * len(positions)
+        damage: Damage = {}
+        for row, slot in enumerate(self._selection.slots_of(positions).tolist()):
+            if row in faults:
+                fault, offset = faults[row]
+                damage[row] = self._damaged(positions[row], _FAULTS[fault], offset)
+            elif decoder := shards.decoders[shards.shard_in(slot).codec]:
+                try:
+                    records[row] = decoder.decode(payloads[row])
+                except InvalidError as error:
+                    raise InvalidError(f"{_name(self.locate(positions[row]))}: {error}") from None
+                except Error:
+                    raise
+                except (ValueError, TypeError) as error:
+                    complaint = f"can't be decoded: {str(error) or 'it is malformed'}"
+                    damage[row] = self._damaged(positions[row], complaint, None)
+            else:
+                records[row] = payloads[row] if self._options.zero_copy else bytes(payloads[row])
+        return records, damage
+
+    def _damaged(self, position: int, complaint: str, offset: int | None) -> CorruptionError:
+        location = self.locate(position)
+        at = "" if offset is None else f" at byte {offset}"
+        return CorruptionError(
+            f"{_name(location)}{at} {complaint}. Run `recordio verify "
+            f'{self._selection.catalog.path}` to see the extent, or open with on_error="skip".',
+            location.filename,
+            location.record,
+            offset,
+        )
+
+
+def _name(location: Location) -> str:
+    return f"{location.filename}: record {location.record} ({location.split}[{location.position}])"
+
+
+def _combine(
+    count: int, parts: list[tuple[Positions, Callable[[], Result]]], damage: Damage
+) -> Result:
+    records: list[Any] = [None] * count
+    for rows, finish in parts:
+        found, lost = finish()
+        for row, record in zip(rows.tolist(), found, strict=True):
+            records[row] = record
+        damage.update({int(rows[row]): error for row, error in lost.items()})
+    return records, dict(sorted(damage.items()))

@@ -1,0 +1,120 @@
+"""Describes a dataset from its index and a sample of its records."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recordio.contents import SplitInfo
+from recordio.reading.options import ReadOptions
+from recordio.reading.reader import Reader
+from recordio.reading.shards import Catalog
+
+_MOST_SHARDS = 8
+_MOST_RECORDS = 512
+_MOST_BYTES = 32 * 2**20
+_MOST_FIELDS = 200
+_BINS = 8
+
+Shape = tuple[int, ...] | None
+
+
+def survey(catalog: Catalog) -> dict[str, Any]:
+    """Ready for JSON."""
+    splits = [split for name, split in catalog.splits.items() if name != "all"]
+    return {"path": catalog.path, "splits": [_survey_split(catalog, split) for split in splits]}
+
+
+def _survey_split(catalog: Catalog, split: SplitInfo) -> dict[str, Any]:
+    shards = list(split.shards)
+    size, raw_size = sum(s.size for s in shards), sum(s.raw_size for s in shards)
+    reader = Reader(catalog, split.name, ReadOptions())
+    positions = _sample(reader)
+    records, damage = reader.start(positions)()
+    if damage:
+        raise next(iter(damage.values()))
+    return {
+        "name": split.name,
+        "num_examples": split.num_examples,
+        "codec": split.codec,
+        "compression": split.compression,
+        "size": size,
+        "raw_size": raw_size,
+        "compression_ratio": size / raw_size if raw_size else None,
+        "metadata": split.metadata,
+        "shard_lengths": split.shard_lengths,
+        "shards": [shard._asdict() for shard in shards],
+        "sampled": len(records),
+        "fields": describe_fields(records),
+        "record_sizes": histogram(reader.payload_sizes(positions)),
+    }
+
+
+def _sample(reader: Reader) -> Any:
+    """Positions spread evenly within a few shards, which are spread evenly too."""
+    edges = reader.boundaries.tolist()
+    slots = _spread(0, len(edges) - 1, _MOST_SHARDS)
+    each = max(1, min(_MOST_RECORDS, _MOST_BYTES // reader.record_size) // max(1, len(slots)))
+    return np.array([p for s in slots for p in _spread(edges[s], edges[s + 1], each)], np.int64)
+
+
+def _spread(start: int, stop: int, most: int) -> list[int]:
+    count = min(most, stop - start)
+    return [start + n * (stop - start) // count for n in range(count)]
+
+
+def describe_fields(records: list[Any]) -> list[dict[str, Any]]:
+    """Each leaf's name, types, shape (None for an axis that varies) and count of records."""
+    seen: dict[str, list[tuple[str, Shape]]] = defaultdict(list)
+    for record in records:
+        for name, kind, shape in _leaves(record, ""):
+            if name in seen or len(seen) < _MOST_FIELDS:
+                seen[name].append((kind, shape))
+    return [
+        {
+            "name": name,
+            "type": " | ".join(dict.fromkeys(kind for kind, _ in values)),
+            "shape": _common_shape([shape for _, shape in values if shape is not None]),
+            "records": len(values),
+        }
+        for name, values in seen.items()
+    ]
+
+
+def _leaves(value: Any, name: str) -> Iterator[tuple[str, str, Shape]]:
+    if isinstance(value, dict | tuple) and value:
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            label = hex(key) if isinstance(key, int) and key.bit_length() > 64 else key
+            yield from _leaves(inner, f"{name}/{label}" if name else str(label))
+    elif isinstance(value, np.ndarray | np.generic):
+        yield name, str(value.dtype), value.shape
+    elif isinstance(value, list):
+        kinds = " | ".join(dict.fromkeys(map(_type_name, value[:100])))
+        yield name, f"list[{kinds}]" if kinds else "list", (len(value),)
+    else:
+        yield name, _type_name(value), None
+
+
+def _type_name(value: Any) -> str:
+    return "None" if value is None else type(value).__name__
+
+
+def _common_shape(shapes: list[tuple[int, ...]]) -> list[int | None] | None:
+    if len(set(map(len, shapes))) != 1:
+        return None
+    return [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
+
+
+def histogram(sizes: list[int]) -> list[dict[str, int]]:
+    """Bins with inclusive bounds, which grow geometrically where the sizes span a wide range."""
+    if not sizes:
+        return []
+    low, high = min(sizes), max(sizes) + 1
+    space = np.geomspace if high > 16 * (low + 1) else np.linspace
+    edges = np.unique(space(low + 1, high + 1, _BINS + 1).round().astype(np.int64) - 1).tolist()
+    counts = np.bincount(np.searchsorted(edges, sizes, "right") - 1, minlength=len(edges) - 1)
+    return [
+        {"from": start, "to": stop - 1, "records": count}
+        for start, stop, count in zip(edges, edges[1:], counts.tolist(), strict=False)
+    ]

@@ -1,0 +1,91 @@
+"""Every change that writing makes to the disk goes through here, in an order that matters."""
+
+import ctypes
+import fcntl
+import os
+import shutil
+import sys
+
+_SYNC_FILE_RANGE_WRITE = 2
+_sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)
+if _sync_file_range:
+    _sync_file_range.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # fsync stops at the drive's cache there
+    else:
+        os.fsync(descriptor)
+
+
+class Appender:
+    """A file that only grows, from its first `keep` bytes."""
+
+    _descriptor = -1
+
+    def __init__(self, path: str, keep: int = 0) -> None:
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        os.ftruncate(self._descriptor, keep)
+        self.size = keep
+
+    def append(self, data: bytes) -> None:
+        start, view = self.size, memoryview(data)
+        while view:
+            written = os.pwrite(self._descriptor, view, self.size)
+            self.size += written
+            view = view[written:]
+        if _sync_file_range and len(data) >= 2**19:
+            # Start the disk now, so that it works while we do and the final sync is short.
+            _sync_file_range(self._descriptor, start, len(data), _SYNC_FILE_RANGE_WRITE)
+
+    def sync(self) -> None:
+        _sync(self._descriptor)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    __del__ = close
+
+
+def sync_folder(folder: str) -> None:
+    """Without this, a power cut can undo the creation, renaming or removal of a file."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        parent = os.path.dirname(folder)
+        make_folder(parent)
+        os.makedirs(folder, exist_ok=True)
+        sync_folder(parent)
+
+
+def rename(source: str, target: str) -> None:
+    os.replace(source, target)
+
+
+def remove(path: str) -> None:
+    """Remove a file or a whole folder, if it is there."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+
+
+def replace_file(path: str, content: bytes, scratch: str) -> None:
+    """Give `path` this content, atomically and durably, by way of the path `scratch`."""
+    file = Appender(scratch)
+    try:
+        file.append(content)
+        file.sync()
+    finally:
+        file.close()
+    rename(scratch, path)
+    sync_folder(os.path.dirname(path))

@@ -1,0 +1,138 @@
+"""Reading a file by mapping or by ranges."""
+
+import os
+import stat
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.engine.kernels import read_ranges
+from recordio.errors import CorruptionError, InvalidError, ReplacedError, storage_errors
+from recordio.storage.mapping import map_file
+
+_OPEN_DESCRIPTORS = 32
+_IDENTITY_SIZE = 64
+
+
+class File(Protocol):
+    path: str
+    size: int
+    merge_gap: int
+    """Ranges closer than this are cheaper to read as one."""
+
+    def read(self, offset: int, size: int) -> bytes: ...
+
+    def read_into(self, buffer: memoryview, ranges: NDArray[np.int64], threads: int) -> None:
+        """Fill buffer[start:end] for each row (offset, start, end)."""
+
+    def map(self) -> memoryview | None:
+        """The whole file, or None where it can't be mapped."""
+
+
+class _Descriptor:
+    """Closes when the last user drops it, so eviction never pulls it from under a thread."""
+
+    number = -1
+
+    def __init__(self, path: str) -> None:
+        # Without O_NONBLOCK, a named pipe in a shard's place would hang the open.
+        self.number = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        status = os.fstat(self.number)
+        if not stat.S_ISREG(status.st_mode):
+            raise InvalidError(f"{path} is not a regular file.")
+        self.size = status.st_size
+        # A shard ends with its digest, so its size and last bytes identify it.
+        last = os.pread(self.number, _IDENTITY_SIZE, max(0, self.size - _IDENTITY_SIZE))
+        self.identity = (self.size, last)
+
+    def __del__(self, close: object = os.close) -> None:
+        if self.number >= 0:
+            close(self.number)  # type: ignore[operator]
+
+
+@lru_cache(maxsize=_OPEN_DESCRIPTORS)
+def _descriptor(path: str, owner: object) -> _Descriptor:
+    return _Descriptor(path)
+
+
+def close_descriptors() -> None:
+    _descriptor.cache_clear()
+
+
+class LocalFile:
+    """Any number may exist at once: they take turns with a few descriptors."""
+
+    merge_gap = 2048
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._key = object()
+        with storage_errors(path):
+            descriptor = _descriptor(path, self._key)
+        self.size = descriptor.size
+        self._identity = descriptor.identity
+
+    def _open(self) -> _Descriptor:
+        try:
+            descriptor = _descriptor(self.path, self._key)
+        except FileNotFoundError:
+            descriptor = None
+        if descriptor and descriptor.size < self.size:
+            raise self._shrank()
+        if not descriptor or descriptor.identity != self._identity:
+            raise ReplacedError(
+                f"{self.path} was replaced or removed after it was opened. Open it again."
+            )
+        return descriptor
+
+    def _shrank(self) -> CorruptionError:
+        return CorruptionError(f"{self.path} was cut short while it was open.", self.path)
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Like a slice, this stops at the end of the file."""
+        size = max(0, min(size, self.size - offset))
+        with storage_errors(self.path):
+            descriptor = self._open()
+            data = os.pread(descriptor.number, size, offset)
+        if len(data) < size:
+            raise self._shrank()
+        return data
+
+    def read_into(self, buffer: memoryview, ranges: NDArray[np.int64], threads: int) -> None:
+        with storage_errors(self.path):
+            descriptor = self._open()
+            try:
+                read_ranges(descriptor.number, buffer, ranges, threads)
+            except EOFError:
+                raise self._shrank() from None
+
+    def map(self) -> memoryview | None:
+        with storage_errors(self.path):
+            descriptor = self._open()
+        try:
+            return map_file(descriptor.number, self.size)
+        except OSError:
+            return None
+
+
+class MemoryFile:
+    """Bytes in memory, where a file is expected."""
+
+    merge_gap = 2048
+
+    def __init__(self, path: str, data: bytes | memoryview) -> None:
+        self.path = path
+        self._data = memoryview(data).cast("B")
+        self.size = len(self._data)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return bytes(self._data[offset : offset + size])
+
+    def read_into(self, buffer: memoryview, ranges: NDArray[np.int64], threads: int) -> None:
+        for offset, start, end in ranges.tolist():
+            buffer[start:end] = self._data[offset : offset + end - start]
+
+    def map(self) -> memoryview:
+        return self._data
