@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from recordio.contents import DatasetInfo, ShardInfo, SplitInfo
     from recordio.errors import CorruptionError, Error
-    from recordio.format.index import DatasetInfo, ShardInfo, SplitInfo
     from recordio.interop.conversion import convert
     from recordio.opening import info, open
     from recordio.pipeline import Dataset, Field, Stream, concat, source, stream, zip
@@ -26,13 +26,14 @@ if TYPE_CHECKING:
     from recordio.recovery import reindex, repair, verify
     from recordio.splits import AbsoluteInstruction, even_splits, resolve_split
     from recordio.writing.merge import merge
-    from recordio.writing.parts import commit, write_parts
+    from recordio.writing.parallel import write_parts
+    from recordio.writing.parts import commit
     from recordio.writing.writer import Writer, write
 
 # Imported on first use, so that a program pays only for the parts that it calls.
 _MODULES = {
     "recordio.errors": ("CorruptionError", "Error"),
-    "recordio.format.index": ("DatasetInfo", "ShardInfo", "SplitInfo"),
+    "recordio.contents": ("DatasetInfo", "ShardInfo", "SplitInfo"),
     "recordio.interop.conversion": ("convert",),
     "recordio.opening": ("info", "open"),
     "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
@@ -44,7 +45,8 @@ _MODULES = {
     "recordio.recovery": ("reindex", "repair", "verify"),
     "recordio.splits": ("AbsoluteInstruction", "even_splits", "resolve_split"),
     "recordio.writing.merge": ("merge",),
-    "recordio.writing.parts": ("commit", "write_parts"),
+    "recordio.writing.parallel": ("write_parts",),
+    "recordio.writing.parts": ("commit",),
     "recordio.writing.writer": ("Writer", "write"),
 }
 

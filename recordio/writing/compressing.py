@@ -1,0 +1,140 @@
+"""The stage that compresses records, after holding back the first ones to train a dictionary."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
+from recordio.format import zstd
+from recordio.writing.background import Background
+from recordio.writing.options import WriteOptions
+from recordio.writing.series import Series
+from recordio.writing.shard_file import ShardFile
+from recordio.writing.survivor import Survivor, survivor
+from recordio.writing.workspace import Workspace
+
+_TYPICAL_RATIO = 2.5
+
+
+class CompressingSeries(Series):
+    """The sample is a fixed prefix of the records, so flushes and threads can't change it."""
+
+    def __init__(self, workspace: Workspace, options: WriteOptions, threads: int) -> None:
+        super().__init__(workspace, options, threads)
+        self._threads = threads
+        self._background = Background(threads)
+        self._compressor: zstd.Compressor | None = None
+        self._in_flight: tuple[list[bytes], Callable[[], tuple[list[bytes], bytes]]] | None = None
+        self._held: list[bytes | None] = []
+        """The records that await the dictionary, with None where a shard was ended by hand."""
+        self._held_size = 0
+        self._journal: ShardFile | None = None
+        """Keeps the held records safe, if the writer is flushed before the sample is complete."""
+
+    def resume(self) -> int:
+        in_shards = super().resume()
+        found = survivor(self._workspace.sample_path)
+        held = _journalled(found) if found else []
+        in_journal = len(held) - held.count(None)
+        if not found or in_journal <= in_shards:
+            self._compressor = (
+                zstd.Compressor(self.dictionary, self._threads) if in_shards else None
+            )
+            return in_shards
+        self._restart()
+        self.codec, self.dictionary = found.header.description.codec, b""
+        self._journal = ShardFile.reopen(found, self._hasher)
+        self._held, self._held_size = held, sum(_cost(record) for record in held)
+        return in_journal
+
+    def add(self, records: list[bytes]) -> None:
+        if self._compressor:
+            result = self._background.start(
+                sum(map(len, records)) * 8, self._compressor.compress, records
+            )
+            self._land()
+            self._in_flight = records, result
+            return
+        self._held += records
+        self._held_size += sum(map(_cost, records))
+        if self._held_size >= zstd.SAMPLE_SIZE:
+            self._release(ended=False)
+
+    def cut(self) -> None:
+        if self._compressor:
+            self._land()
+            super().cut()
+        elif self._held and self._held[-1] is not None:
+            self._held.append(None)
+
+    def sync(self) -> None:
+        self._land()
+        if self._held:
+            self._save_held()
+        super().sync()
+
+    def finish(self) -> None:
+        if not self._compressor:
+            self._release(ended=True)
+        self._land()
+        super().finish()
+
+    def close(self) -> None:
+        self._background.stop()
+        if self._journal:
+            self._journal.close()
+        super().close()
+
+    def _land(self) -> None:
+        if self._in_flight:
+            (records, result), self._in_flight = self._in_flight, None
+            self._store(records, *result())
+
+    def _save_held(self) -> None:
+        if not self._journal:
+            description = replace(self.describe(0), compression=None)
+            self._journal = ShardFile.create(
+                self._workspace.sample_path, description, b"", self._hasher
+            )
+        if fresh := self._held[self._journal.records :]:
+            # No real record is empty and compressed, so that marks a cut.
+            payloads = [record or b"" for record in fresh]
+            sizes = np.array(list(map(len, payloads)))
+            self._journal.append(payloads, bytes(record is None for record in fresh), sizes, 0)
+        self._journal.sync()
+
+    def _release(self, ended: bool) -> None:
+        held, self._held = self._held, []
+        sample = held[: np.searchsorted(np.cumsum([_cost(r) for r in held]), zstd.SAMPLE_SIZE) + 1]
+        records = [record for record in sample if record is not None]
+        size = sum(map(len, records))
+        per_shard = [
+            self._options.shard_size * _TYPICAL_RATIO,
+            self._options.shard_records * size / max(1, len(records)),
+        ]
+        if ended or None in sample:
+            per_shard.append(size / (sample[:-1].count(None) + 1))
+        self.dictionary = zstd.train_dictionary(records, int(min(per_shard)))
+        self._compressor = zstd.Compressor(self.dictionary, self._threads)
+        run: list[bytes] = []
+        for record in held:
+            if record is not None:
+                run.append(record)
+            else:
+                self.add(run)
+                self.cut()
+                run = []
+        self.add(run)
+
+
+def _journalled(found: Survivor) -> list[bytes | None]:
+    return [
+        None if word == COMPRESSED_BIT else bytes(found.data[at + FRAME_HEAD :][:word])
+        for rows in found.frames()
+        for at, word, _ in rows.tolist()
+    ]
+
+
+def _cost(record: bytes | None) -> int:
+    return 0 if record is None else len(record) + FRAME_OVERHEAD

@@ -1,0 +1,54 @@
+import hashlib
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from recordio.arguments import byte_size, one_of, whole_number
+from recordio.format.documents import CODECS, COMPRESSIONS, checked_metadata, dump
+from recordio.format.shard import MAX_RECORDS
+
+Mode = Literal["create", "append", "overwrite", "resume"]
+MODES = ("create", "append", "overwrite", "resume")
+DEFAULT_SHARD_SIZE = "256MB"
+_NO_LIMIT = 2**62
+
+
+class WriteOptions(NamedTuple):
+    """The options that decide a writer's bytes, and so must be the same when it resumes."""
+
+    shard_size: int
+    shard_records: int
+    codec: str | None
+    compression: str | None
+    metadata: dict[str, Any]
+
+    @staticmethod
+    def checked(
+        shard_size: int | str | None,
+        shard_records: int | None,
+        codec: str | None,
+        compression: str | None,
+        metadata: Mapping[str, Any] | None,
+    ) -> "WriteOptions":
+        if shard_size is None:
+            shard_size = DEFAULT_SHARD_SIZE if shard_records is None else _NO_LIMIT
+        if shard_records is None:
+            shard_records = MAX_RECORDS
+        return WriteOptions(
+            min(byte_size("shard_size", shard_size), _NO_LIMIT),
+            min(whole_number("shard_records", shard_records, least=1), MAX_RECORDS),
+            one_of("codec", codec, (*CODECS, None)),
+            one_of("compression", compression, COMPRESSIONS),
+            checked_metadata(metadata),
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """As stored for comparison: None for no limit, and a digest for the metadata."""
+        return {
+            **self._asdict(),
+            "shard_size": None if self.shard_size == _NO_LIMIT else self.shard_size,
+            "shard_records": None if self.shard_records == MAX_RECORDS else self.shard_records,
+            "metadata": hashlib.sha256(dump(self.metadata).encode()).hexdigest()[:16],
+        }
+
+    def as_one_shard(self) -> "WriteOptions":
+        return self._replace(shard_size=_NO_LIMIT)

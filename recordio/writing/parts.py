@@ -1,0 +1,89 @@
+"""Publishing a split that was written as numbered parts."""
+
+import os
+from collections.abc import Container, Mapping
+from typing import Any, Literal
+
+from recordio.arguments import one_of, whole_number
+from recordio.errors import InvalidError, NotFoundError
+from recordio.format.names import check_split_name
+from recordio.reading.paths import Path, absolute
+from recordio.writing.folder import Folder, locked
+from recordio.writing.jobs import claim_part
+from recordio.writing.publishing import Delivery, publish
+from recordio.writing.workspace import Workspace
+
+CommitMode = Literal["create", "append", "overwrite"]
+COMMIT_MODES = ("create", "append", "overwrite")
+
+
+def commit(path: Path, split: str = "train", *, parts: int, mode: CommitMode | None = None) -> int:
+    """Publish parts 0 to `parts` - 1 of a split, in order, and return their record count.
+
+    Each must have been finished by a `Writer(path, split, part=k)`. The mode is by default the one
+    that the parts were written in.
+    """
+    counts = {check_split_name(split): whole_number("parts", parts, least=1)}
+    return commit_splits(absolute(path), counts, one_of("mode", mode, (*COMMIT_MODES, None)))
+
+
+def commit_splits(
+    path: str, parts: Mapping[str, int], mode: str | None, metadata: dict[str, Any] | None = None
+) -> int:
+    """Publish the parts of several splits with one change of the index."""
+    if not os.path.isdir(path):
+        raise NotFoundError(f"{path} doesn't exist, so it has no parts to commit.")
+    with locked(path) as folder:
+        deliveries, spent = [], []
+        for split, count in parts.items():
+            workspaces = _all_finished(folder, split, count)
+            modes = {mode or workspace.plan.mode for workspace in workspaces}
+            if len(modes) > 1:
+                raise InvalidError(
+                    f"The parts were written in the modes {sorted(modes)}. Name one."
+                )
+            shards = [shard for workspace in workspaces for shard in workspace.finished_shards()]
+            deliveries.append(Delivery(split, modes.pop(), shards, metadata or {}))
+            spent += workspaces
+        publish(folder, deliveries, spent)
+    return sum(shard.trailer.records for delivery in deliveries for shard in delivery.shards)
+
+
+def _all_finished(folder: Folder, split: str, count: int) -> list[Workspace]:
+    finished = _finished(folder, split)
+    if extra := [part for part in folder.workspaces(split, "part") if part >= count]:
+        raise InvalidError(
+            f"Split {split!r} of {folder.path} also has the parts {extra!s:.200}, which a commit "
+            f"of {count} would leave out. If they are stale, remove them from {folder.work}."
+        )
+    if len(finished) < count:
+        missing = [part for part in range(min(count, len(finished) + 50)) if part not in finished]
+        raise InvalidError(
+            f"Can't commit split {split!r} of {folder.path}: {count - len(finished)} of {count} "
+            f"parts are not finished: {missing!s:.200}."
+        )
+    return list(finished.values())
+
+
+def _finished(folder: Folder, split: str) -> dict[int, Workspace]:
+    finished = {}
+    for part, workspace in folder.workspaces(split, "part").items():
+        # No writer can claim it again while we hold the folder's lock.
+        idle = workspace.claim()
+        workspace.release()
+        if idle and workspace.load() and workspace.is_complete():
+            finished[part] = workspace
+    return finished
+
+
+def finished_parts(path: str, split: str) -> dict[int, Workspace]:
+    with locked(path) as folder:
+        return _finished(folder, split)
+
+
+def discard_parts(path: str, split: str, keep: Container[int] = ()) -> None:
+    with locked(path) as folder:
+        for part, workspace in folder.workspaces(split, "part").items():
+            if part not in keep:
+                claim_part(folder, workspace)
+                workspace.remove()

@@ -1,0 +1,75 @@
+"""Works out the index that results from adding finished shards, and commits it."""
+
+from typing import Any, NamedTuple
+
+from recordio.errors import ExistsError, InvalidError
+from recordio.format.index import SplitEntry, check_entry, shard_entry
+from recordio.format.names import shard_name
+from recordio.writing.folder import Folder
+from recordio.writing.workspace import FinishedShard, Workspace
+
+
+class Delivery(NamedTuple):
+    """Shards for one split, in order."""
+
+    split: str
+    mode: str
+    shards: list[FinishedShard]
+    metadata: dict[str, Any]
+    """Added to what the shards carry."""
+    last_write: dict[str, Any] | None = None
+
+
+def refuse_existing(path: str, split: str) -> ExistsError:
+    return ExistsError(
+        f"{path} already has a split {split!r}. To add to it or replace it, set the mode to "
+        "'append' or 'overwrite'."
+    )
+
+
+def publish(folder: Folder, deliveries: list[Delivery], spent: list[Workspace]) -> None:
+    """All the deliveries appear at once, and the workspaces go; or else nothing changes."""
+    splits = folder.splits()
+    moves, obsolete = [], []
+    for delivery in deliveries:
+        old = splits.get(delivery.split)
+        if old and delivery.mode == "create":
+            raise refuse_existing(folder.path, delivery.split)
+        if old and delivery.mode == "overwrite":
+            obsolete += [check_entry(folder.path, entry)["file"] for entry in old.shards]
+        splits[delivery.split] = split = delivered(folder.path, old, delivery)
+        names = [entry["file"] for entry in split.shards[-len(delivery.shards) :]]
+        moves += [(shard.path, name) for shard, name in zip(delivery.shards, names, strict=True)]
+    folder.commit(list(splits.values()), moves, obsolete, spent)
+
+
+def delivered(path: str, old: SplitEntry | None, delivery: Delivery) -> SplitEntry:
+    """A split as it will be after a delivery. Pure."""
+    kept = old if delivery.mode == "append" else None
+    descriptions = [shard.trailer.header.description for shard in delivery.shards]
+    codecs = {s.trailer.header.description.codec for s in delivery.shards if s.trailer.records}
+    if kept and any(entry["records"] for entry in kept.shards):
+        codecs.add(kept.codec)
+    if len(codecs) > 1:
+        raise InvalidError(
+            f"Split {delivery.split!r} of {path} would mix the codecs 'bytes' and 'msgpack'. "
+            "Write all of it with codec='msgpack'."
+        )
+    shards = list(kept.shards) if kept else []
+    for shard in delivery.shards:
+        name = shard_name(delivery.split, len(shards), shard.trailer.sha256)
+        shards.append(shard_entry(name, shard.size, shard.trailer))
+    metadata = dict(kept.metadata) if kept else {}
+    for more in (*(d.metadata for d in descriptions), delivery.metadata):
+        metadata.update(more)
+    compressed = (kept and kept.compression) or any(d.compression for d in descriptions)
+    return SplitEntry(
+        delivery.split,
+        codecs.pop() if codecs else descriptions[0].codec,
+        "zstd" if compressed else None,
+        max(old.generation + 1 if old else 0, *(d.generation for d in descriptions)),
+        kept.base if kept else descriptions[0].base,
+        metadata,
+        delivery.last_write,
+        shards,
+    )

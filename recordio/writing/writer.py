@@ -1,0 +1,266 @@
+"""`Writer` and `write`."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from types import TracebackType
+from typing import Any, Literal, NoReturn, Self, TypedDict, Unpack
+
+from recordio.arguments import one_of, thread_count, whole_number
+from recordio.engine.constants import MAX_RECORD_SIZE
+from recordio.errors import Error, InvalidError, InvalidTypeError, StorageError, storage_errors
+from recordio.format.names import SHARD_SUFFIX, check_split_name
+from recordio.format.values import Packer
+from recordio.reading.paths import Path, absolute
+from recordio.writing.compressing import CompressingSeries
+from recordio.writing.jobs import Job, LoneJob, PartJob, SplitJob
+from recordio.writing.options import MODES, Mode, WriteOptions
+from recordio.writing.series import Series
+
+_BATCH_SIZE = 2**20
+_COST_PER_RECORD = 16
+_BYTES_TYPES = (bytes, bytearray, memoryview)
+
+
+class ShardOptions(TypedDict, total=False):
+    """The options of `Writer` that shape its shards."""
+
+    shard_size: int | str | None
+    shard_records: int | None
+    codec: Literal["bytes", "msgpack"] | None
+    compression: Literal["zstd"] | None
+    metadata: Mapping[str, Any] | None
+    threads: int | None
+
+
+class Writer:
+    """Writes one split of a dataset. Nothing is visible to readers until it is closed.
+
+    Use it in a `with` block, from one thread at a time. An exception there publishes nothing, and
+    keeps the work for `mode="resume"`.
+
+    Args:
+        path: The dataset's folder; or a path that ends in ".rio", for one lone shard.
+        split: The split's name.
+        mode: "create" refuses an existing split, "append" adds to it and "overwrite" replaces it.
+            "resume" continues an interrupted writer, or starts anew if there was none.
+        part: Write only this numbered part of the split, for `recordio.commit` to publish.
+        shard_size: The most bytes in a shard of several records. "256MB" if neither limit is given.
+        shard_records: The most records in a shard.
+        codec: By default "bytes" if the first record is bytes, or else "msgpack".
+        compression: "zstd" compresses each record, with a dictionary trained on the first ones.
+        metadata: Any JSON object, for `recordio.info` to give back.
+        threads: For compressing and hashing. They never change the result.
+    """
+
+    resumed: int
+    """How many records were already safe when this writer started. Skip that many."""
+
+    def __init__(
+        self,
+        path: Path,
+        split: str = "train",
+        *,
+        mode: Mode = "create",
+        part: int | None = None,
+        shard_size: int | str | None = None,
+        shard_records: int | None = None,
+        codec: Literal["bytes", "msgpack"] | None = None,
+        compression: Literal["zstd"] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self._path = absolute(path)
+        self._lone = self._path.endswith(SHARD_SUFFIX)
+        options = WriteOptions.checked(shard_size, shard_records, codec, compression, metadata)
+        if self._lone:
+            if (part, shard_size, shard_records) != (None, None, None):
+                self._refuse_cutting()
+            options = options.as_one_shard()
+        threads = thread_count(threads)
+        with storage_errors(self._path):
+            self._job = self._start(
+                check_split_name(split), one_of("mode", mode, MODES), options, part
+            )
+        workspace = self._job.workspace
+        self._series = (CompressingSeries if compression else Series)(workspace, options, threads)
+        self._batch: list[bytes] = []
+        self._room = _BATCH_SIZE
+        self._encode: Callable[[Any], bytes] = self._encode_first
+        self._state = "open"
+        self._stored = self.resumed = workspace.plan.published
+        if mode == "resume":
+            with self._storing():
+                self._stored = self.resumed = self.resumed + self._series.resume()
+
+    def _start(self, split: str, mode: str, options: WriteOptions, part: int | None) -> Job:
+        if part is not None:
+            return PartJob(self._path, split, mode, options, whole_number("part", part))
+        return (LoneJob if self._lone else SplitJob)(self._path, split, mode, options)
+
+    def write(self, record: Any) -> None:
+        """Add a record. If it can't be stored, this raises and the writer stays usable."""
+        self.write_many((record,))
+
+    def write_many(self, records: Iterable[Any]) -> None:
+        """Add records in order. If one can't be stored, those before it stay written."""
+        if self._state != "open":
+            self._refuse_closed()
+        if type(records) is not tuple:
+            _check_iterable(records)
+        for record in records:
+            try:
+                payload = self._encode(record)
+            except TypeError as error:
+                self._refuse_record(error)
+            self._room -= len(payload) + _COST_PER_RECORD
+            if self._room > 0:
+                self._batch.append(payload)
+            else:
+                self._add_last_of_batch(payload)
+
+    def next_shard(self) -> None:
+        """End the current shard here, unless it is empty."""
+        if self._lone:
+            self._refuse_cutting()
+        with self._storing():
+            self._series.cut()
+
+    def flush(self) -> None:
+        """Make what was written so far survive a kill or a power cut, for `mode="resume"`."""
+        with self._storing():
+            self._series.sync()
+
+    def close(self) -> None:
+        """Publish the records, or finish the part. It returns once they are safe on disk."""
+        if self._state == "closed":
+            return
+        with self._storing():
+            self._series.finish()
+            self._series.close()
+            self._job.publish(self._stored)
+        self._state = "closed"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            self.close()
+        elif self._state == "open":
+            with suppress(Error):  # the caller's exception is the one that matters
+                self.flush()
+                self._abandon()
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidTypeError(
+            "A Writer stays in its process. Give each process a part= of its own."
+        )
+
+    def _add_last_of_batch(self, payload: bytes) -> None:
+        if len(payload) > MAX_RECORD_SIZE:
+            self._room += len(payload)
+            self._refuse_record(TypeError("record: it must be smaller than 2 GiB"))
+        self._batch.append(payload)
+        with self._storing():
+            pass
+
+    @contextmanager
+    def _storing(self) -> Iterator[None]:
+        """Pass on the batch, then run the block. A failure in either ends the writer."""
+        if self._state != "open":
+            self._refuse_closed()
+        try:
+            with storage_errors(self._path):
+                batch, self._batch, self._room = self._batch, [], _BATCH_SIZE
+                self._stored += len(batch)
+                if batch:
+                    self._series.add(batch)
+                yield
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _abandon(self) -> None:
+        self._state = "failed"
+        with suppress(OSError):
+            self._series.close()
+        self._job.abandon(self._stored)
+
+    def _encode_first(self, record: Any) -> bytes:
+        codec = self._series.codec or ("bytes" if isinstance(record, _BYTES_TYPES) else "msgpack")
+        encode = _as_bytes if codec == "bytes" else Packer().pack
+        payload = encode(record)
+        self._series.codec, self._encode = codec, encode
+        return payload
+
+    def _refuse_record(self, reason: TypeError) -> NoReturn:
+        number = self._stored + len(self._batch)
+        raise InvalidTypeError(
+            f"Can't write record {number} to {self._path}. In {reason}."
+        ) from None
+
+    def _refuse_closed(self) -> NoReturn:
+        if self._state == "closed":
+            raise InvalidError(f"The writer for {self._path} is closed.")
+        raise StorageError(
+            f"The writer for {self._path} failed earlier and has published nothing. "
+            "A new one with mode='resume' continues its work."
+        )
+
+    def _refuse_cutting(self) -> NoReturn:
+        raise InvalidError(
+            f"{self._path} is one lone shard. For several, write a dataset: a path without .rio."
+        )
+
+
+def _as_bytes(record: Any) -> bytes:
+    if type(record) is bytes:
+        return record
+    if isinstance(record, _BYTES_TYPES):
+        return bytes(record)
+    raise TypeError(
+        f"record: it is of type {type(record).__name__}, and the codec is 'bytes'. To store both "
+        "kinds, write the split with codec='msgpack'"
+    )
+
+
+def _check_iterable(records: Any) -> None:
+    """Text, bytes and dicts can be iterated, but never give what the caller meant."""
+    iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
+    if not iterable or isinstance(records, (str, Mapping, *_BYTES_TYPES)):
+        raise InvalidTypeError(
+            f"Expected an iterable of records, not one {type(records).__name__}. Put a single "
+            "record in a list; for a dict of columns, pass recordio.source(columns)."
+        )
+
+
+def write(
+    path: Path,
+    records: Iterable[Any],
+    split: str = "train",
+    *,
+    mode: Mode = "create",
+    part: int | None = None,
+    **options: Unpack[ShardOptions],
+) -> int:
+    """Write records as one split, and return their count. The options are `Writer`'s.
+
+    With mode="resume", pass all the records again: those that are already safe are skipped.
+    """
+    _check_iterable(records)
+    with Writer(path, split, mode=mode, part=part, **options) as writer:
+        remaining = iter(records)
+        skipped = sum(1 for _ in itertools.islice(remaining, writer.resumed))
+        if skipped < writer.resumed:
+            raise InvalidError(
+                f"Can't resume {path}: it already has {writer.resumed} records, and only "
+                f"{skipped} were given."
+            )
+        writer.write_many(remaining)
+    return writer._stored
