@@ -1,1 +1,1 @@
-"""The `recordio` command."""
+"""The `recordio` command. Imports within it are relative, as it is installed as recordio_cli."""

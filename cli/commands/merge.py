@@ -1,0 +1,28 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+import recordio
+
+from ..output import JsonOption, show, show_json
+
+
+class Mode(StrEnum):
+    create = "create"
+    append = "append"
+    overwrite = "overwrite"
+
+
+def run(
+    out: Annotated[str, typer.Argument(help="The dataset to write.")],
+    inputs: Annotated[list[str], typer.Argument(help="Datasets or shards, in order.")],
+    mode: Annotated[Mode, typer.Option(help="What to do with a split that OUT has.")] = Mode.create,
+    as_json: JsonOption = False,
+) -> None:
+    """Join datasets by copying their shards, with no record re-encoded."""
+    records = recordio.merge(out, inputs, mode=mode.value)
+    if as_json:
+        show_json({"path": out, "records": records})
+    else:
+        show([f"Merged {records:,} records into {out}."])

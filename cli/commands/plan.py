@@ -1,0 +1,21 @@
+from typing import Annotated
+
+import typer
+
+import recordio
+
+from ..output import JsonOption, PathArgument, show, show_json, table
+
+
+def run(
+    path: PathArgument,
+    split: Annotated[str | None, typer.Argument(help="Such as 'train[4:9]'.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show which records of which files a split selects. A take of -1 means to the end."""
+    plan = recordio.open(path, split).plan
+    if as_json:
+        show_json([instruction._asdict() for instruction in plan])
+        return
+    total = sum(instruction.num_examples for instruction in plan)
+    show([*table(["file", "skip", "take", "records"], plan), f"{total:,} records"])
