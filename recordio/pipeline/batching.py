@@ -11,6 +11,7 @@ import numpy as np
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.collation import collate
 from recordio.pipeline.nodes import Chunks, Fetched, Node, Pending, Rows, deferring, name_record
+from recordio.pipeline.prefetching import prefetched
 from recordio.pipeline.skipping import Failure
 from recordio.pipeline.specs import batch_spec, spec_of
 from recordio.pipeline.steps import Items, Run, Step, digest, function_name, lazy
@@ -39,6 +40,10 @@ class Collator:
 
     def spec(self, parent: Step, size: int | None) -> Any:
         return None if self.function else batch_spec(spec_of(parent), size)
+
+
+def name_row(node: Node, rows: Rows, row: int) -> str:
+    return name_record(rows.positions[row], node.locate(rows.take([row])))
 
 
 class Batch(Node):
@@ -116,10 +121,7 @@ class Batch(Node):
             if not kept:
                 return failures[0]
             records, rows = [records[row] for row in kept], rows.take(kept)
-        return self._collator(records, partial(self.name_row, rows))
-
-    def name_row(self, rows: Rows, row: int) -> str:
-        return name_record(rows.positions[row], self.parent.locate(rows.take([row])))
+        return self._collator(records, partial(name_row, self.parent, rows))
 
     def start(self, rows: Rows, run: Run) -> Pending:
         waits = [deferring(self.begin, *row, run) for row in rows.each()]
@@ -161,6 +163,58 @@ class Batch(Node):
         return self._collator.spec(self.parent, self.size if self._drop else None)
 
 
+class FullBatch(Step):
+    """`drop_remainder` where records may be skipped: later ones fill the gaps, so it is a stream.
+
+    It has the states of a `Batch`, so that a run which met damage can go on with skipping.
+    """
+
+    name = "batch"
+
+    def __init__(self, parent: Node, size: int, collator: Collator) -> None:
+        super().__init__(parent, settings=(size, True))
+        self.batched = True
+        self.keeps_nesting = not collator.function
+        self._collator = collator
+
+    @property
+    def state_key(self) -> str:
+        key: str = self.inputs[0].state_key
+        return key
+
+    def stream(self, run: Run, state: Any) -> Items:
+        (node,) = self.inputs
+        node, index = (node, 0) if state is None else node.restore(state)
+        batches = self._batches(node, index, run)
+        yield from prefetched(batches, 2, run) if node.prefetches else batches
+        run.limited = node.limited
+
+    def _batches(self, node: Node, index: int, run: Run) -> Items:
+        size, collator = self.settings[0], self._collator
+        direct = node.collates and not collator.function
+        held: dict[int, Any] = {}
+        while (stop := index + size - len(held)) <= node.end:
+            rows = Rows(np.arange(index, stop, dtype=np.int64), run.epoch, run.epoch)
+            batch = node.collate(rows, collator.engine_pad) if direct and not held else None
+            if batch is None:
+                records, failures = node.start(rows, run)()
+                for row, record in enumerate(records):
+                    if row in failures:
+                        failures[row].settle()
+                    else:
+                        held[index + row] = record
+            index = stop
+            if len(held) == size:
+                rows = rows.moved(np.array(list(held), np.int64))
+                batch, held = collator(list(held.values()), partial(name_row, node, rows)), {}
+            elif batch is None:
+                continue
+            yield batch, node.save(index)
+
+    def spec(self) -> Any:
+        return self._collator.spec(self.inputs[0], self.settings[0])
+
+
 class StreamBatch(Step):
     name = "batch"
 
@@ -179,7 +233,7 @@ class StreamBatch(Step):
         inner, position = state or (None, 0)
         items = self.inputs[0].stream(run, inner)
         while (group := list(islice(items, size))) and (len(group) == size or not drop):
-            batch = self._collator([item[0] for item in group], partial(_name_row, position))
+            batch = self._collator([item[0] for item in group], partial(_name_streamed, position))
             position += len(group)
             yield batch, (group[-1][1], position)
 
@@ -188,5 +242,5 @@ class StreamBatch(Step):
         return self._collator.spec(self.inputs[0], size if drop else None)
 
 
-def _name_row(first: int, row: int) -> str:
+def _name_streamed(first: int, row: int) -> str:
     return name_record(first + row)

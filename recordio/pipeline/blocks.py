@@ -76,7 +76,7 @@ class BlockShuffle(Reorder):
         turns, lanes = np.divmod(rows.positions, self._lanes)
         places = self._lane_starts(lanes) + turns
         moved = np.empty_like(places)
-        orders = np.unique(rows.orders).tolist()
+        orders = [rows.orders] if isinstance(rows.orders, int) else np.unique(rows.orders).tolist()
         for order in orders:
             at = slice(None) if len(orders) == 1 else rows.orders == order
             blocks, starts = self._layout(order)
@@ -91,13 +91,12 @@ class BlockShuffle(Reorder):
 
     def _announce(self, order: int, slots: Positions, lanes: Positions) -> None:
         """When a lane enters a block, tell the store of it and of the lane's next one."""
-        if all((order, slot) in self._announced for slot in set(slots.tolist())):
+        entered = {(order, slot) for slot in set(slots.tolist())}
+        if entered <= self._announced:
             return
+        crowded = len(self._announced) > 4 * self._lanes
+        self._announced = entered if crowded else entered | self._announced
         blocks, starts = self._layout(order)
-        entered = {(order, slot) for slot in slots.tolist()}
-        self._announced = entered | (
-            self._announced if len(self._announced) < 4 * self._lanes else set()
-        )
         following = slots[starts[slots + 1] < self._lane_starts(lanes + 1)] + 1
         wanted = list(dict.fromkeys([*slots.tolist(), *following.tolist()]))
         self.parent.expect(Rows(self.edges[blocks[wanted]], order, order))

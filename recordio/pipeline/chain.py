@@ -94,6 +94,11 @@ class Chain:
         seed = None if seed is None else checked_seed(seed)
         task = tasks.Task(fn, seed, setup, teardown)
         mapper = mapping.Mapper(task, threads, processes, on_error, max_errors)
+        if mapper.skip_log and self._step.distributed:
+            raise InvalidError(
+                "Skipping a whole step would put this rank out of step with the others. Put "
+                'map(on_error="skip") before distribute(), which masks the records that fail.'
+            )
         return self._then(mapping.Map, mapping.StreamMap, mapper)
 
     def filter(self, predicate: Callable[[Any], Any]) -> "Stream":
@@ -140,10 +145,11 @@ class Chain:
         from recordio.pipeline import batching
 
         size, collator = whole_number("n", n, least=1), batching.Collator(pad, collate)
-        # Where records may be skipped, a batch is full only if it can take later ones.
-        refills = drop_remainder and getattr(self._step, "lossy", False)
-        indexed = batching.StreamBatch if refills else batching.Batch
-        return self._then(indexed, batching.StreamBatch, size, bool(drop_remainder), collator)
+        if drop_remainder and isinstance(self._step, Node) and self._step.lossy:
+            return cast(Self, wrap(batching.FullBatch(self._step, size, collator)))
+        return self._then(
+            batching.Batch, batching.StreamBatch, size, bool(drop_remainder), collator
+        )
 
     def prefetch(self, n: int = 2) -> Self:
         """Have a thread keep up to `n` records (or batches) ready. 0 turns it off."""
@@ -260,6 +266,8 @@ def refuse_stream(step: Step, call: str, otherwise: str = "") -> NoReturn:
     """Name the step that made a stream of the records, and the ways round it."""
     while inner := [parent for parent in step.inputs if not isinstance(parent, Node)]:
         step = inner[0]
+    if step.advice:
+        raise InvalidTypeError(f"{call} needs a dataset, but {step.advice}")
     ways = [f"put {call} before {step.name}()" if step.inputs else "start from recordio.source()"]
     if step.name == "filter":
         ways.append("use where() in place of filter()")

@@ -13,6 +13,7 @@ from recordio.pipeline.fields import (
     Path,
     describe,
     field_name,
+    is_text,
     keys_of,
     kind_of,
     path_text,
@@ -39,7 +40,7 @@ class _Collation:
         if len(types) > 1 or isinstance(first, list):
             kinds = [kind_of(value) for value in values]
             if types == {list} and "list" in kinds:
-                kind = "list"
+                kind = "object" if is_text(values) else "list"
             else:
                 self._require_same(kinds, values, path)
         if kind == "object":

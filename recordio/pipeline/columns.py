@@ -1,10 +1,12 @@
 """Columns to rows: batches that are split again, and arrays that serve as a source."""
 
-from collections.abc import Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.fields import Path, describe, field_name, keys_of, rebuilt
+from recordio.pipeline.fields import Path, describe, field_name, is_text, keys_of, rebuilt
 from recordio.pipeline.steps import Step
 from recordio.pipeline.streams import FlatMap
 
@@ -21,15 +23,15 @@ class Unbatch(FlatMap):
 
 
 class _RowsOf:
-    """A list is a column, except that `batch` keeps the lists in records as lists of columns."""
+    """A list is a column, but straight after `batch` it may be a record's list, of columns."""
 
     def __init__(self, parent: Step) -> None:
-        batches = (step for step in parent.walk() if hasattr(step, "keeps_nesting"))
-        self._lists_nest = parent.batched and all(step.keeps_nesting for step in batches)
+        while parent.same_records:
+            parent = parent.inputs[0]
+        self._lists_nest: bool = getattr(parent, "keeps_nesting", False)
 
     def __call__(self, batch: Any) -> Iterator[Any]:
-        rows = range(row_count(batch, self._lists_nest))
-        return (row_of(batch, row, self._lists_nest) for row in rows)
+        return map(row_reader(batch, self._lists_nest), range(row_count(batch, self._lists_nest)))
 
 
 def _is_column(value: Any) -> bool:
@@ -39,14 +41,19 @@ def _is_column(value: Any) -> bool:
 
 def _nests(value: Any, lists_nest: bool) -> bool:
     if isinstance(value, list):
-        return lists_nest and bool(value) and all(map(_is_column, value))
+        return lists_nest and bool(value) and all(map(_is_column, value)) and not is_text(value)
     return isinstance(value, Mapping | tuple)
 
 
-def row_of(columns: Any, row: Any, lists_nest: bool = False) -> Any:
+def row_reader(columns: Any, lists_nest: bool = False) -> Callable[[int], Any]:
     if not _nests(columns, lists_nest):
-        return columns[row]
-    return rebuilt(columns, [row_of(columns[key], row, lists_nest) for key in keys_of(columns)])
+        return partial(operator.getitem, columns)
+    readers = [row_reader(columns[key], lists_nest) for key in keys_of(columns)]
+    return partial(_read_row, columns, readers)
+
+
+def _read_row(columns: Any, readers: list[Callable[[int], Any]], row: int) -> Any:
+    return rebuilt(columns, [read(row) for read in readers])
 
 
 def leaves(value: Any, lists_nest: bool = False, path: Path = ()) -> Iterator[tuple[Path, Any]]:

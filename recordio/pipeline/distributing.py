@@ -8,7 +8,7 @@ import numpy as np
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError
-from recordio.pipeline.batching import Batch, Collator
+from recordio.pipeline.batching import Batch, Collator, name_row
 from recordio.pipeline.nodes import Node, Pending, Rows, as_array
 from recordio.pipeline.specs import Field
 from recordio.pipeline.steps import Run, lazy
@@ -88,7 +88,7 @@ class Distribute(Batch):
         picked = np.where(mask, np.arange(size), valid[-1] if len(valid) else 0)
         if len(valid) < size:
             records, rows = [records[row] for row in picked], rows.take(picked)
-        return self._collator(records, partial(self.name_row, rows)), mask
+        return self._collator(records, partial(name_row, self.parent, rows)), mask
 
     def _filler(self, like: Rows, first: int, run: Run) -> tuple[Rows, list[Any]]:
         """Any record that can be read, from `first` on. Its own rank reports one that can't."""

@@ -27,6 +27,21 @@ def kind_of(value: Any) -> Kind:
     return "object"
 
 
+def leaf_types(value: Any) -> set[type]:
+    """The types at the bottom of a list, or of lists within lists. Buffers count as bytes."""
+    if isinstance(value, list):
+        return set().union(*map(leaf_types, value))
+    if isinstance(value, bytes | bytearray | memoryview):
+        return {bytes}
+    return {str if isinstance(value, str) else object}
+
+
+def is_text(value: Any) -> bool:
+    """Lists that hold only text or bytes are one value, however they nest."""
+    types = leaf_types(value)
+    return bool(types) and object not in types
+
+
 def keys_of(container: Any) -> Any:
     return container.keys() if isinstance(container, Mapping) else range(len(container))
 

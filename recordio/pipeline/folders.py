@@ -96,7 +96,7 @@ class Folder:
 def origin_of(step: Step) -> str:
     """The fingerprint, and the functions by name: all that can be known without reading."""
     functions = [inner.settings for inner in step.walk() if inner.name == "map"]
-    return digest(step.fingerprint, getattr(step, "length", None), functions)
+    return digest(step.fingerprint, getattr(step, "length", None), functions, step.rank)
 
 
 def records_of(step: Step) -> Iterator[Any]:

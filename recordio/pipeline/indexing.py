@@ -16,7 +16,7 @@ if TYPE_CHECKING or engine.COMPILED:
 else:
     from recordio.engine.portable import positions as kernel
 
-permute, in_range = kernel.permute, kernel.in_range
+permute, in_range, wrap_around = kernel.permute, kernel.in_range, kernel.wrap_around
 _INT64 = np.dtype(np.int64)
 
 

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,10 +22,21 @@ def _copied(value: Any) -> Any:
     return value
 
 
-class Cache(Reorder):
-    """Keeps each record when it is first read. Where two readers race, the first one wins."""
-
+class _InMemory(Step):
     name = "cache"
+
+    def replace(self, **changes: Any) -> Self:
+        step = super().replace(**changes)
+        if step is not self:
+            step.clear()
+        return step
+
+    def clear(self) -> None:
+        raise NotImplementedError
+
+
+class Cache(_InMemory, Reorder):
+    """Keeps each record when it is first read. Where two readers race, the first one wins."""
 
     def __init__(self, parent: Node) -> None:
         super().__init__(parent)
@@ -75,9 +86,8 @@ class _Filling:
     rest whenever no iterator is reading.
     """
 
-    def __init__(self, source: Step, records: list[Any], state: Any, limited: bool | None) -> None:
-        self.records = records
-        self.state = state
+    def __init__(self, source: Step, items: list[tuple[Any, Any]], limited: bool | None) -> None:
+        self.items = items
         self.limited = limited
         """None until the source has ended."""
         self.pid = os.getpid()
@@ -88,26 +98,25 @@ class _Filling:
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock:
-            return _Filling, (self._source, list(self.records), self.state, self.limited)
+            return _Filling, (self._source, list(self.items), self.limited)
 
     def reach(self, index: int, reader: object) -> bool:
         """Whether there is a record at `index`, reading as far as it takes to know."""
         self.readers.add(reader)
         with self._lock:
-            while index >= len(self.records) and self.limited is None:
+            while index >= len(self.items) and self.limited is None:
                 self._read_one()
-        return index < len(self.records)
+        return index < len(self.items)
 
     def _read_one(self) -> None:
         if self._pass is None:
             run = Run()
-            self._pass = self._source.stream(run, self.state), run
+            self._pass = self._source.stream(run, self.items[-1][1] if self.items else None), run
             self._finalize = weakref.finalize(self, run.close)
         items, run = self._pass
         try:
             record, state = next(items)
-            self.records.append(_copied(record))
-            self.state = state
+            self.items.append((_copied(record), state))
         except BaseException as error:
             self._pass = None
             items.close()
@@ -136,8 +145,7 @@ class _Reader:
     close = rest
 
 
-class StreamCache(Step):
-    name = "cache"
+class StreamCache(_InMemory):
     same_records = True
     _filling: _Filling
 
@@ -152,17 +160,17 @@ class StreamCache(Step):
     def stream(self, run: Run, state: Any) -> Items:
         filling = self._filling
         if filling.pid != os.getpid():
-            so_far = list(filling.records), filling.state, filling.limited
-            filling = self._filling = _Filling(self.inputs[0], *so_far)
+            filling = self._filling = _Filling(self.inputs[0], list(filling.items), filling.limited)
         reader, index = _Reader(filling), state or 0
         run.hold(reader, lambda: reader)
         try:
-            while index < len(filling.records) or filling.reach(index, reader):
+            while index < len(filling.items) or filling.reach(index, reader):
                 index += 1
-                yield _copied(filling.records[index - 1]), index
+                yield _copied(filling.items[index - 1][0]), index
         finally:
             run.release(reader)
+            filling.leave(reader)  # In case the run gave up waiting for this thread.
         run.limited = bool(filling.limited)
 
     def clear(self) -> None:
-        self._filling = _Filling(self.inputs[0], [], None, None)
+        self._filling = _Filling(self.inputs[0], [], None)

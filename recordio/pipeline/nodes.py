@@ -1,6 +1,7 @@
 """Steps that can be indexed."""
 
 from collections.abc import Callable, Generator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ class Rows(NamedTuple):
 
     def each(self) -> list[tuple[int, int, int]]:
         """Every row's position, epoch and order."""
-        return list(zip(*(part.tolist() for part in np.broadcast_arrays(*self)), strict=True))
+        parts = [repeat(part) if isinstance(part, int) else part.tolist() for part in self]
+        return list(zip(*parts, strict=False))
 
 
 class Reshuffle(NamedTuple):

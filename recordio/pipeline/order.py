@@ -7,7 +7,7 @@ import numpy as np
 
 from recordio.errors import InvalidError
 from recordio.pipeline.indexing import permute
-from recordio.pipeline.nodes import Chunks, Node, Reorder, Reshuffle, Rows, as_array
+from recordio.pipeline.nodes import NEVER, Chunks, Node, Reorder, Reshuffle, Rows, as_array
 from recordio.pipeline.steps import Run, Step, lazy
 from recordio.planner import FileInstruction
 from recordio.reading.source import Positions
@@ -58,7 +58,8 @@ class Select(Reorder):
 
     def move(self, rows: Rows) -> Rows:
         positions, picked = rows.positions, self.picked
-        if self.reshuffle and self.length and np.any(rows.orders):
+        later = not isinstance(rows.orders, int) or rows.orders
+        if later and self.reshuffle and self.length:
             positions = _shuffle_again(rows, self.length, self.reshuffle)
         if isinstance(picked, range):
             scaled = positions if picked.step == 1 else positions * picked.step
@@ -81,12 +82,18 @@ def _shuffle_again(rows: Rows, length: int, how: Reshuffle) -> Positions:
 
     After a block shuffle, records move only within a window of their lane, to stay near.
     """
-    turn, lane = np.divmod(rows.positions, how.lanes)
-    window, within = np.divmod(turn, how.window)
-    start = window * how.window
-    sizes = np.minimum(-((lane - length) // how.lanes) - start, how.window)
-    tweaks = -(rows.orders * length + start * how.lanes + lane)
-    moved = (start + permute(within, sizes, how.seed, tweaks)) * how.lanes + lane
+    tweaks = -(rows.orders * length % NEVER)
+    if how.lanes == 1 and how.window >= length:
+        moved = permute(rows.positions, length, how.seed, tweaks)
+    else:
+        turn, lane = np.divmod(rows.positions, how.lanes)
+        window, within = np.divmod(turn, how.window)
+        start = window * how.window
+        sizes = np.minimum(-((lane - length) // how.lanes) - start, how.window)
+        shuffled = permute(within, sizes, how.seed, tweaks - start * how.lanes - lane)
+        moved = (start + shuffled) * how.lanes + lane
+    if isinstance(rows.orders, int):
+        return moved
     return np.where(rows.orders == 0, rows.positions, moved)
 
 

@@ -3,6 +3,7 @@
 The standard pools have no tear-down hook, and make the interpreter wait for them at exit.
 """
 
+import sys
 import threading
 from concurrent.futures import Future, wait
 from queue import SimpleQueue
@@ -80,6 +81,8 @@ class Pool:
             self._teardown_errors.append(from_user(error))
 
     def rest(self) -> None:
+        if sys.is_finalizing():
+            return
         with self._lock:
             threads, self._threads = self._threads, []
             for _ in threads:
@@ -97,6 +100,8 @@ class Pool:
             raise errors[0]
 
     def close(self) -> None:
+        if sys.is_finalizing():
+            return  # The threads can't run any more.
         self._closed = True
         for future in self._unfinished.copy():
             future.cancel()

@@ -20,6 +20,7 @@ class Renamer:
         self._arity = None if isinstance(names, Mapping) else len(names)
         moves = names.items() if isinstance(names, Mapping) else enumerate(names)
         self._moves = [(old, None if new is None else _split(new)) for old, new in moves]
+        self.__qualname__ = f"rename({names!r})"
         targets = [new for _, new in self._moves if new is not None]
         for new in targets:
             if sum(other[: len(new)] == new for other in targets) > 1:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidError
+from recordio.pipeline.indexing import wrap_around
 from recordio.pipeline.nodes import NEVER, Node, Reorder, Rows
 from recordio.pipeline.routing import Route, Router
 from recordio.pipeline.steps import digest, lazy
@@ -61,7 +62,7 @@ class Repeat(Reorder):
         return _Resumed(self, turn, rest), first + index
 
     def move(self, rows: Rows) -> Rows:
-        turns, positions = np.divmod(rows.positions, self.parent.end)
+        turns, positions = wrap_around(rows.positions, self.parent.end)
         epochs = inner_epoch(rows.epochs, self._count, turns)
         if rows.orders is rows.epochs:
             return Rows(positions, epochs, epochs)

@@ -1,11 +1,13 @@
 """Records that Python holds: any sequence, or columns read by row."""
 
+import operator
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from recordio.pipeline.columns import leaves, row_count, row_of
+from recordio.pipeline.columns import leaves, row_count, row_reader
 from recordio.pipeline.fields import keys_of, rebuilt
 from recordio.pipeline.nodes import Fetched, Node, Pending, Rows
 from recordio.pipeline.skipping import Failure, from_user
@@ -21,10 +23,11 @@ class Indexed(Node):
 
     def __init__(self, data: Any) -> None:
         super().__init__()
-        self._data = data
-        self._by_row = isinstance(data, Mapping)
-        self._length = row_count(data) if self._by_row else len(data)
-        columns = [column for _, column in leaves(data)] if self._by_row else [data]
+        by_row = isinstance(data, Mapping)
+        self._data = data = _columns(data) if by_row else data
+        self._get = row_reader(data) if by_row else partial(operator.getitem, data)
+        self._length = row_count(data) if by_row else len(data)
+        columns = [column for _, column in leaves(data)] if by_row else [data]
         # Any other kind of sequence may do real work, or draw at random, for each record.
         self._in_memory = all(isinstance(c, list | tuple | range | np.ndarray) for c in columns)
         self.collates = all(
@@ -50,9 +53,6 @@ class Indexed(Node):
         last = self._length - 1
         sample = sorted({turn * last // _SAMPLE for turn in range(_SAMPLE + 1) if last >= 0})
         return digest(self.name, self._length, [_essence(self._get(row)) for row in sample])
-
-    def _get(self, position: int) -> Any:
-        return row_of(self._data, position) if self._by_row else self._data[position]
 
     def start(self, rows: Rows, run: Run) -> Pending:
         def finish() -> Fetched:
@@ -81,6 +81,13 @@ class Indexed(Node):
 
     def __repr__(self) -> str:
         return f"source(<{type(self._data).__name__} of {self._length}>)"
+
+
+def _columns(data: Any) -> Any:
+    """Only dicts nest here: a tuple is a column."""
+    if isinstance(data, Mapping):
+        return {key: _columns(value) for key, value in data.items()}
+    return list(data) if isinstance(data, tuple) else data
 
 
 def _gathered(data: Any, rows: Rows) -> Any:

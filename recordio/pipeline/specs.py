@@ -9,11 +9,21 @@ import numpy as np
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.fields import Path, describe, field_name, keys_of, kind_of, rebuilt
+from recordio.pipeline.fields import (
+    Path,
+    describe,
+    field_name,
+    is_text,
+    keys_of,
+    kind_of,
+    leaf_types,
+    rebuilt,
+)
 from recordio.pipeline.nodes import Node, Rows
 from recordio.pipeline.steps import Run, Step
 
 _SAMPLE_RECORDS = 64
+_SAMPLE_CHEAP_RECORDS = 1024
 _SAMPLE_BATCHES = 8
 # An endless dataset is sampled from this many of its first records.
 _SAMPLE_REACH = 100_000
@@ -66,6 +76,7 @@ def _sample(step: Step, run: Run) -> list[Any]:
     count = _SAMPLE_BATCHES if step.batched else _SAMPLE_RECORDS
     if not isinstance(step, Node):
         return [record for record, _ in islice(step.stream(run, None), count)]
+    count = max(count, min(step.chunk, _SAMPLE_CHEAP_RECORDS))
     reach = _SAMPLE_REACH if step.length is None else step.length
     # Both ends are in, since a short last batch is what makes the batch axis vary.
     positions = sorted({turn * (reach - 1) // (count - 1) for turn in range(count * bool(reach))})
@@ -81,14 +92,11 @@ def _sample(step: Step, run: Run) -> list[Any]:
 def _infer(values: list[Any]) -> Any:
     """Values that no one field describes are objects."""
     first = values[0]
-    if all(isinstance(value, list) for value in values):
-        items = {_object_type(item) for value in values for item in value}
-        if items in ({str}, {bytes}):
-            return Field(items.pop(), _common([(len(value),) for value in values]))
+    if is_text(values):
+        return _text_field(values)
     kinds = {kind_of(value) for value in values}
     if kinds == {"object"}:
-        types = set(map(_object_type, values))
-        return Field(types.pop() if len(types) == 1 else object)
+        return Field(object)
     if kinds == {"array"}:
         return _array_field(values)
     if len(kinds) > 1 or any(keys_of(value) != keys_of(first) for value in values):
@@ -108,10 +116,13 @@ def _array_field(values: list[Any]) -> Field:
     return Field(dtypes.pop(), _common([array.shape for array in arrays]))
 
 
-def _object_type(value: Any) -> type:
-    if isinstance(value, bytes | bytearray | memoryview):
-        return bytes
-    return str if isinstance(value, str) else object
+def _text_field(values: list[Any]) -> Field:
+    types, shape = leaf_types(values), []
+    while all(isinstance(value, list) for value in values):
+        shape += _common([(len(value),) for value in values])
+        values = [item for value in values for item in value]
+    even = len(types) == 1 and not any(isinstance(value, list) for value in values)
+    return Field(types.pop(), shape) if even else Field(object)
 
 
 def _common(shapes: list[tuple[Any, ...]]) -> list[int | None]:
@@ -134,9 +145,6 @@ def merged(specs: list[Any]) -> Any:
 def batch_spec(spec: Any, size: int | None) -> Any:
     if not isinstance(spec, Field):
         return rebuilt(spec, [batch_spec(spec[key], size) for key in keys_of(spec)])
-    if isinstance(spec.dtype, type):
-        # A record's list of strings stays a list, with the batch axis inside it.
-        return Field(spec.dtype, (*spec.shape, size))
     return Field(spec.dtype, (size, *spec.shape))
 
 
@@ -146,6 +154,7 @@ class Checker:
     def __init__(self, spec: Any) -> None:
         _require_spec(spec, ())
         self._spec = spec
+        self.__qualname__ = "with_spec"
 
     def __call__(self, record: Any) -> Any:
         _check(record, self._spec, ())
@@ -187,7 +196,7 @@ def _refuse(path: Path, found: str, expected: str) -> None:
 def _fits(value: Any, dtype: Any, shape: tuple[int | None, ...]) -> bool:
     if isinstance(dtype, type):
         if not shape:
-            return dtype is object or _object_type(value) is dtype
+            return dtype is object or (not isinstance(value, list) and leaf_types(value) == {dtype})
         sized = isinstance(value, list) and shape[0] in (None, len(value))
         return sized and all(_fits(item, dtype, shape[1:]) for item in value)
     if kind_of(value) != "array":

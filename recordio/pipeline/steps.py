@@ -116,6 +116,8 @@ class Step:
     same_records = False
     """Whether each record is one of the first input's, so that its spec holds."""
     skip_log: SkipLog | None = None
+    advice = ""
+    """Why a source is a stream and what to do about it, where the usual advice is no help."""
     volatile = False
     """Whether `lazy` values may change between iterations, as when a cache is deleted."""
 
@@ -124,6 +126,10 @@ class Step:
         self.settings = settings
         self.endless: bool = any(step.endless for step in inputs)
         self.batched: bool = any(step.batched for step in inputs)
+
+    @property
+    def distributed(self) -> bool:
+        return any(step.name == "distribute" for step in self.walk())
 
     @lazy
     def rank(self) -> int:

@@ -88,7 +88,7 @@ class Stored(Node):
         self.source.close()
 
     def __repr__(self) -> str:
-        return repr(self.source)
+        return f"open({self.source!r})"
 
 
 class _StoredDataset(Dataset):

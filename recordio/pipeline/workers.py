@@ -58,7 +58,7 @@ def _share(node: Node, position: Any, worker: int, workers: int, run: Run) -> It
 
 
 def is_distributed(pipeline: Chain) -> bool:
-    return any(isinstance(step, Distribute) for step in pipeline._step.walk())
+    return pipeline._step.distributed
 
 
 def on_rank(pipeline: Chain, rank: int, world_size: int) -> Any:

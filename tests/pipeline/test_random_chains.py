@@ -11,7 +11,7 @@ import pytest
 from support.chains import assert_resumes_everywhere, listed, our_threads
 
 import recordio
-from recordio.pipeline.workers import SKIPPED, worker_steps
+from recordio.pipeline.workers import SKIPPED, is_distributed, worker_steps
 
 
 def triple(x):
@@ -126,6 +126,8 @@ class Chain:
         self.then(mapped, lambda records: [triple(x) for x in records])
 
     def step_skip(self, rng, real):
+        if is_distributed(real):
+            return
         skipping = real.map(fail_on_fives, on_error="skip", max_errors=None).time_limit(1e6)
         self.then(skipping, lambda records: [x for x in records if x % 5])
 

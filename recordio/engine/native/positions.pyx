@@ -132,3 +132,17 @@ def in_range(const int64_t[::1] positions, int64_t length):
     for row in range(positions.shape[0]):
         outside |= <uint64_t>positions[row] >= <uint64_t>length
     return not outside
+
+
+def wrap_around(const int64_t[::1] positions, int64_t length):
+    cdef Py_ssize_t row, count = positions.shape[0]
+    if length <= 0:
+        raise ValueError("the length must be positive")
+    cdef int64_t turn = positions[0] // length if count else 0
+    result = empty(count, INT64)
+    cdef int64_t[::1] out = result
+    cdef bint outside = False
+    for row in range(count):
+        out[row] = positions[row] - turn * length
+        outside |= <uint64_t>out[row] >= <uint64_t>length
+    return np.divmod(positions, length) if outside else (turn, result)

@@ -65,3 +65,12 @@ def from_list(indices: list[Any], length: int) -> NDArray[np.int64] | None:
 
 def in_range(positions: NDArray[np.int64], length: int) -> bool:
     return bool(np.all((positions >= 0) & (positions < length)))
+
+
+def wrap_around(
+    positions: NDArray[np.int64], length: int
+) -> tuple[int | NDArray[np.int64], NDArray[np.int64]]:
+    """`divmod`, with one quotient for all where they agree, as they do in most batches."""
+    turns, rest = np.divmod(positions, length)
+    first = int(turns[0]) if len(turns) else 0
+    return first if np.all(turns == first) else turns, rest
