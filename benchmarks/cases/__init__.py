@@ -1,0 +1,1 @@
+"""Each module has a function `run(folder)`, which yields rows. The folder is empty scratch space."""
