@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -58,22 +59,22 @@ class Cache(_InMemory, Reorder):
         return None
 
     def start(self, rows: Rows, run: Run) -> Pending:
-        kept, positions = self._records, rows.positions.tolist()
-        missing = [position for position in dict.fromkeys(positions) if position not in kept]
-        pending = self.parent.start(Rows(np.array(missing, np.int64)), run) if missing else None
+        # Not begun early: the read ahead of this one may yet bring the same records.
+        return partial(self._fetch, rows.positions.tolist(), run)
 
-        def finish() -> Fetched:
-            records, failures = pending() if pending else ([], {})
+    def _fetch(self, positions: list[int], run: Run) -> Fetched:
+        kept, failed = self._records, {}
+        if missing := [position for position in dict.fromkeys(positions) if position not in kept]:
+            records, failures = self.parent.start(Rows(np.array(missing, np.int64)), run)()
             for row, position in enumerate(missing):
-                if row not in failures and position not in kept:
+                if row in failures:
+                    failed[position] = failures[row]
+                else:
                     kept.setdefault(position, _copied(records[row]))
-            failed = {missing[row]: failure for row, failure in failures.items()}
-            return (
-                [_copied(kept.get(position)) for position in positions],
-                {row: failed[at] for row, at in enumerate(positions) if at not in kept},
-            )
-
-        return finish
+        return (
+            [_copied(kept.get(position)) for position in positions],
+            {row: failed[at] for row, at in enumerate(positions) if at in failed},
+        )
 
     def clear(self) -> None:
         self._records = {}

@@ -86,7 +86,7 @@ def concat(*inputs: Chain) -> Chain:
     from recordio.pipeline.joining import Concat, StreamConcat
 
     steps = steps_of("concat()", inputs)
-    if any(step.endless and getattr(step, "length", 0) is None for step in steps[:-1]):
+    if any(step.endless and getattr(step, "length", None) is None for step in steps[:-1]):
         raise InvalidError("concat() would never get past an input that repeats for ever.")
     make = Concat if all(isinstance(step, Node) for step in steps) else StreamConcat
     return cast(Chain, wrap(make(steps)))
