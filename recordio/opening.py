@@ -1,18 +1,27 @@
 """`open` and `info`: the way in to stored records."""
 
-from collections.abc import Iterable
-from typing import Literal
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from recordio.arguments import one_of, whole_number
 from recordio.contents import DatasetInfo
+from recordio.format.index import INDEX_NAME
+from recordio.format.names import SHARD_SUFFIX
 from recordio.pipeline import Dataset
 from recordio.pipeline.stored import stored_dataset
 from recordio.reading.catalog import open_catalog
 from recordio.reading.columns import checked_columns
 from recordio.reading.options import Column, ReadOptions
-from recordio.reading.paths import Paths
+from recordio.reading.paths import Paths, find
 from recordio.reading.reader import Reader
+from recordio.reading.shards import Catalog
 from recordio.splits import Split
+
+if TYPE_CHECKING:
+    from recordio.interop.tfrecord.sources import Source
+
+CODECS = (None, "bytes", "example", "sequence_example")
 
 
 def open(
@@ -24,17 +33,23 @@ def open(
     zero_copy: bool = False,
     columns: Iterable[Column] | None = None,
     on_error: Literal["raise", "skip"] = "raise",
+    codec: Literal["bytes", "example", "sequence_example"] | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Open a split as a lazy, picklable sequence. Every record is checked as it is read.
 
     Args:
-        path: A dataset's folder, or shard files: one, a list or a glob.
+        path: A dataset's folder, or shard files: one, a list or a glob. Also a TFDS folder, or
+            TFRecord files, which make one split named "train". Compressed ones give a `Stream`.
         split: Such as "train", "train[4:9]" or "train[:80%]+test". Optional if there is only one.
         threads: The most to read with, the caller's included. By default one per core, up to 8.
         io: "pread" reads with system calls, for file systems where mapping is unwise.
         zero_copy: Give bytes and arrays as read-only views of the file instead of copies.
         columns: Decode only these fields. "a/b" or ("a", "b") names a nested one.
         on_error: "skip" passes over damaged records when iterating, with a warning.
+        codec: Decode records of plain bytes as tf.train.Example or SequenceExample. A TFDS folder
+            decodes by its features unless one is named.
+        defaults: The value to give each named feature where an Example lacks it.
     """
     options = ReadOptions(
         None if threads is None else whole_number("threads", threads, least=1),
@@ -42,12 +57,59 @@ def open(
         bool(zero_copy),
         checked_columns(columns),
     )
-    one_of("on_error", on_error, ("raise", "skip"))
-    return stored_dataset(Reader(open_catalog(path), split, options), on_error)
+    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    one_of("codec", codec, CODECS)
+    place = locate(path)
+    if not isinstance(place, str | list) and place.compression:
+        from recordio.interop.tfrecord.opening import open_stream
+
+        return cast(Dataset, open_stream(place, split, codec, defaults, options, skip))
+    catalog = catalog_at(place, split, codec, defaults, skip)
+    return stored_dataset(Reader(catalog, split, options), on_error)
 
 
 def info(path: Paths) -> DatasetInfo:
-    """A dataset's splits, shards and metadata, with no record read."""
-    catalog = open_catalog(path)
+    """A dataset's splits, shards and metadata, with no record read.
+
+    Loose TFRecord files state no lengths, so they are scanned, or read through if compressed.
+    """
+    place = locate(path)
+    if not isinstance(place, str | list) and place.compression:
+        from recordio.interop.tfrecord.opening import measure
+
+        return measure(place)
+    catalog = catalog_at(place)
     splits = {name: split for name, split in catalog.splits.items() if name != "all"}
     return DatasetInfo(catalog.path, splits)
+
+
+def locate(path: Paths) -> "str | list[str] | Source":
+    """A folder or files of our own, or else TFRecord."""
+    found = find(path)
+    if isinstance(found, str):
+        ours = os.path.lexists(os.path.join(found, INDEX_NAME))
+    else:
+        ours = all(name.endswith(SHARD_SUFFIX) for name in found)
+    if ours:
+        return found
+    from recordio.interop.tfrecord.sources import identify
+
+    return identify(found) or found
+
+
+def catalog_at(
+    place: "str | list[str] | Source",
+    split: Split | None = None,
+    codec: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    skip: bool = False,
+) -> Catalog:
+    if isinstance(place, str | list):
+        catalog = open_catalog(place)
+        if codec is None and defaults is None:
+            return catalog
+    from recordio.interop.tfrecord import opening
+
+    if isinstance(place, str | list):
+        return opening.with_codec(catalog, split, codec or "bytes", defaults)
+    return opening.open_catalog(place, split, codec, defaults, skip)

@@ -13,6 +13,13 @@ from recordio.engine.native.payloads cimport Payloads, Span
 
 import numpy as np
 
+
+cdef extern from "varints.h" nogil:
+    void rio_varints_init()
+    size_t rio_short_varints(const uint8_t *data, size_t size, uint8_t **target)
+
+rio_varints_init()
+
 cdef enum:
     MALFORMED = -1
     NO_MEMORY = -2
@@ -146,39 +153,26 @@ cdef inline int append(Values *values, const void *items, size_t size) noexcept 
     return 0
 
 
-cdef inline uint8_t *put_short(uint8_t *out, uint64_t before, uint64_t byte) noexcept nogil:
-    """Store the varint of one or two bytes that ends at `byte`, and move on if one does."""
-    cdef uint64_t value = byte + ((before - 0x80 + 127 * byte) & -(before >> 7))
-    memcpy(out, &value, 8)
-    return out + 8 - 8 * (byte >> 7)
-
-
 cdef int append_varints(Values *values, Span packed) noexcept nogil:
     if packed.size == 0:
         return 0
     if reserve(values, 8 * packed.size):
         return NO_MEMORY
     cdef uint8_t *out = values.data + values.used
-    cdef uint64_t value = 0, word
-    cdef uint8_t b[8]
+    cdef uint64_t value = 0
+    cdef size_t taken, plain
     while packed.size:
-        if packed.size >= 8:
-            memcpy(b, packed.data, 8)
-            memcpy(&word, b, 8)
-            word &= 0x8080808080808080ULL
-            if word & (word >> 8) == 0:
-                # Pixels take one byte or two, in an order that no branch predicts.
-                out = put_short(put_short(out, 0, b[0]), b[0], b[1])
-                out = put_short(put_short(out, b[1], b[2]), b[2], b[3])
-                out = put_short(put_short(out, b[3], b[4]), b[4], b[5])
-                out = put_short(put_short(out, b[5], b[6]), b[6], b[7])
-                packed.data += 8 - (b[7] >> 7)
-                packed.size -= 8 - (b[7] >> 7)
-                continue
-        if take_varint(&packed, &value):
-            return MALFORMED
-        memcpy(out, &value, 8)
-        out += 8
+        taken = rio_short_varints(packed.data, packed.size, &out)
+        packed.data += taken
+        packed.size -= taken
+        # One long varint suggests more, so stay with the plain loop for a while.
+        for plain in range(16):
+            if packed.size == 0:
+                break
+            if take_varint(&packed, &value):
+                return MALFORMED
+            memcpy(out, &value, 8)
+            out += 8
     values.used = out - values.data
     return 0
 

@@ -24,7 +24,7 @@ class ExampleEncoder:
 
     def encode(self, record: Mapping[str, Any]) -> bytes:
         entries: dict[str, bytes] = {}
-        for name, value in _flatten(record, "", 0):
+        for name, value in flatten(record):
             try:
                 if name in entries:
                     raise ValueError("two fields get this name when nested names are joined")
@@ -63,14 +63,16 @@ class ExampleEncoder:
         return narrow.tobytes()
 
 
-def _flatten(record: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+def flatten(
+    record: Mapping[str, Any], prefix: str = "", depth: int = 0
+) -> Iterator[tuple[str, Any]]:
     if depth > _DEEPEST:
         raise InvalidTypeError(f"An Example can't hold dicts nested over {_DEEPEST} deep.")
     for name, value in record.items():
         if not isinstance(name, str):
             raise InvalidTypeError(f"An Example's field names are text, and {name!r} isn't.")
         if isinstance(value, Mapping) and value:
-            yield from _flatten(value, f"{prefix}{name}/", depth + 1)
+            yield from flatten(value, f"{prefix}{name}/", depth + 1)
         else:
             yield prefix + name, value
 

@@ -1,12 +1,14 @@
 """A TFDS folder's features.json, in any of its three dialects, as a flat list of leaves."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 Shape = tuple[int | None, ...]
 
 DEEPEST = 64
+_DTYPES = re.compile(r"string|bool|u?int(8|16|32|64)|bfloat16|float(16|32|64)|complex(64|128)")
 # The body's name in the newest dialect, by the class or message name that the older ones give.
 _BODIES = {
     "FeaturesDict": "featuresDict",
@@ -80,7 +82,7 @@ def leaves_of(node: Any, path: tuple[str, ...] = (), outer: Shape = ()) -> Itera
         sizes = shape.get("dimensions", []) if isinstance(shape, dict) else shape
         dtype = "string" if body["dtype"] in ("object", "str") else body["dtype"]
         encoding = (body.get("encoding") or "none").lower()
-        if encoding not in ("none", "bytes", "zlib") or not isinstance(dtype, str):
+        if encoding not in ("none", "bytes", "zlib") or not _DTYPES.fullmatch(dtype):
             raise ValueError(f"{'/'.join(path)!r} has dtype {dtype!r} and encoding {encoding!r}")
         yield Leaf(
             path, outer, dtype, tuple(map(_size, sizes)), encoding, bool(body.get("optional"))

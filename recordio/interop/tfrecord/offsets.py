@@ -1,0 +1,137 @@
+"""Where a plain file's records start: found by a scan, or saved beside it by `recordio index`."""
+
+import hashlib
+import os
+import struct
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from recordio.engine.kernels import crc32c
+from recordio.errors import UnsupportedError, storage_errors
+from recordio.interop.tfrecord.framing import (
+    HEAD,
+    MAX_SIZE,
+    OVERHEAD,
+    RUN,
+    Gap,
+    Offsets,
+    stated_length,
+    tfrecords,
+    walk,
+)
+from recordio.interop.tfrecord.sequential import Fault, gap_fault
+from recordio.storage import durable
+from recordio.storage.files import File
+
+SUFFIX = ".rio-offsets"
+
+# The magic, then the file's size, times of modification and of change, and sampled digest.
+_STAMP = struct.Struct("<8sqqq32s")
+_MAGIC = b"RIOTFI\0\1"
+_WINDOW = 2**18
+_LARGE_RECORD = 2**14  # past this, a read for each header beats reading everything
+_PROBE = 4096
+_CLOCK_TICK = 0.02  # file times move in steps of up to half this many seconds
+
+
+class Scan(NamedTuple):
+    offsets: Offsets
+    """A damaged stretch counts as one record."""
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def doubts(self) -> list[Fault]:
+        """The stretches that may hold any number of records, so later ones' numbers are unsure."""
+        return [fault for fault in self.faults if fault.lost is None]
+
+
+def sampled_digest(file: File) -> bytes:
+    """Of a file's size, start, middle and end. TFRecord has no digest of its own."""
+    places = {0, file.size // 2, max(file.size - _PROBE, 0)}
+    probes = b"".join(file.read(at, _PROBE) for at in sorted(places))
+    return hashlib.sha256(b"%d %b" % (file.size, probes)).digest()
+
+
+def stamp_of(file: File) -> bytes:
+    """Changes with any write. Tools can set the time of modification back, but not that of change."""
+    with storage_errors(file.path):
+        status = os.stat(file.path)
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return _STAMP.pack(_MAGIC, status.st_size, *times, sampled_digest(file))
+
+
+def scan(file: File) -> Scan:
+    runs = []
+    at, window = 0, _WINDOW
+    while at < file.size:
+        data = file.read(at, window)
+        found = tfrecords.scan(data, 0, RUN)
+        if len(found) == 1:
+            length = stated_length(data)
+            if length is not None and length > MAX_SIZE:
+                raise UnsupportedError(f"{file.path}: the record at byte {at} is 2 GiB or more.")
+            if length is None or at + length + OVERHEAD > file.size:
+                return _scan_damaged(file)
+            found = np.array([0, length + OVERHEAD])
+        runs.append(found[:-1] + at)
+        at += int(found[-1])
+        window = HEAD if found[-1] > _LARGE_RECORD * (len(found) - 1) else _WINDOW
+    return Scan(np.concatenate([*runs, [at]]))
+
+
+def _scan_damaged(file: File) -> Scan:
+    runs: list[Offsets] = []
+    count, faults = 0, []
+    for piece in walk(file.map() or memoryview(file.read(0, file.size))):
+        if isinstance(piece, Gap):
+            faults.append(gap_fault(count, piece))
+        runs.append(np.array([piece.start]) if isinstance(piece, Gap) else piece[:-1])
+        count += len(runs[-1])
+    return Scan(np.concatenate([*runs, [file.size]]), tuple(faults))
+
+
+def saved_path(path: str) -> str:
+    """Hidden, so that a glob for the data doesn't match it."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}{SUFFIX}")
+
+
+def load(file: File, stamp: bytes) -> Scan | None:
+    """None unless the saved offsets are whole, and were made from the file as it is now."""
+    path = saved_path(file.path)
+    try:
+        if not os.path.isfile(path):
+            return None
+        with open(path, "rb") as saved:
+            if saved.read(_STAMP.size) != stamp:
+                return None
+            check, table = saved.read(4), saved.read(file.size // 2 + 8)
+    except OSError:
+        return None
+    if not table or len(table) % 8 or crc32c(table, crc32c(stamp)).to_bytes(4, "little") != check:
+        return None
+    offsets = np.frombuffer(table, "<i8")
+    spans_file = offsets[0] == 0 and offsets[-1] == file.size
+    return Scan(offsets) if spans_file and (np.diff(offsets) >= OVERHEAD).all() else None
+
+
+def settled_stamp(file: File) -> bytes:
+    """A stamp that any later write changes, even one within the same tick of the clock."""
+    with storage_errors(file.path):
+        if time.time() - os.stat(file.path).st_ctime < _CLOCK_TICK:
+            time.sleep(_CLOCK_TICK)
+    return stamp_of(file)
+
+
+def save(file: File, stamp: bytes, offsets: Offsets) -> None:
+    path = saved_path(file.path)
+    table = offsets.astype("<i8").tobytes()
+    content = stamp + crc32c(table, crc32c(stamp)).to_bytes(4, "little") + table
+    scratch = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}{SUFFIX}")
+    with storage_errors(path):
+        try:
+            durable.replace_file(path, content, scratch)
+        finally:
+            durable.remove(scratch)

@@ -1,0 +1,112 @@
+"""`open` and `info` for TFRecord."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from recordio.contents import DatasetInfo, ShardInfo, SplitInfo
+from recordio.errors import InvalidError
+from recordio.interop.tfrecord import tfds
+from recordio.interop.tfrecord.catalog import TFRecordCatalog
+from recordio.interop.tfrecord.codecs import SAMPLE_SIZE, Codec, Decoded, checked_defaults, fitted
+from recordio.interop.tfrecord.sequential import Fault, Run, read_through
+from recordio.interop.tfrecord.sources import LOOSE_SPLIT, Source
+from recordio.interop.tfrecord.streaming import Compressed, CompressedStream, only_in_order
+from recordio.pipeline import Stream
+from recordio.reading.options import ReadOptions
+from recordio.reading.reader import Reader
+from recordio.reading.selection import Selection
+from recordio.reading.shards import Catalog
+from recordio.splits import Split, split_text
+from recordio.storage.files import LocalFile
+
+Defaults = Mapping[str, Any] | None
+_SAMPLE_BYTES = 2**20
+
+
+def open_catalog(
+    source: Source,
+    split: Split | None,
+    codec: str | None,
+    defaults: Defaults,
+    lenient: bool = False,
+) -> Catalog:
+    if source.compression:
+        raise InvalidError(only_in_order(source))
+    leaves = None
+    if source.is_tfds and codec is None:
+        leaves, codec = tfds.read_features(source.path), "example"
+        if class_names := tfds.read_class_names(source.path, leaves or []):
+            source = source._replace(metadata={**source.metadata, "class_names": class_names})
+    catalog = TFRecordCatalog(source, lenient)
+    if leaves is not None:
+        return Decoded(catalog, Codec("tfds", checked_defaults(defaults), leaves))
+    return with_codec(catalog, split, codec or "bytes", defaults)
+
+
+def with_codec(catalog: Catalog, split: Split | None, codec: str, defaults: Defaults) -> Catalog:
+    """Any catalog of plain bytes, decoded. Only records of `split` are looked at."""
+    for name in Selection(catalog, split or "all").splits:
+        if catalog.splits[name].codec != "bytes":
+            raise InvalidError(
+                f"codec= and defaults= decode plain bytes, and {catalog.path} holds "
+                f"{catalog.splits[name].codec} records, which need neither."
+            )
+    sample = partial(_sample, catalog, split or "all")
+    return Decoded(catalog, fitted(codec, checked_defaults(defaults), catalog.path, sample))
+
+
+def _sample(catalog: Catalog, split: Split | None) -> list[bytes]:
+    reader = Reader(catalog, split, ReadOptions(threads=1))
+    count = min(len(reader), SAMPLE_SIZE, 1 + _SAMPLE_BYTES // reader.record_size)
+    records, _ = reader.start(np.arange(count, dtype=np.int64))()
+    return [record for record in records if record is not None]
+
+
+def first_payloads(source: Source, count: int = SAMPLE_SIZE) -> list[bytes]:
+    """Up to `count` sound records from the start of loose files."""
+    found: list[bytes] = []
+    for path in source.splits[LOOSE_SPLIT].paths:
+        with closing(read_through(path, persist=False)) as items:
+            for run in (item for item in items if isinstance(item, Run)):
+                found += map(bytes, islice(run.payloads, count - len(found)))
+                if len(found) == count or sum(map(len, found)) > _SAMPLE_BYTES:
+                    return found
+    return found
+
+
+def open_stream(
+    source: Source,
+    split: Split | None,
+    codec: str | None,
+    defaults: Defaults,
+    options: ReadOptions,
+    skip: bool,
+) -> Stream:
+    if split is not None and split_text(split).strip() not in (LOOSE_SPLIT, "all"):
+        raise InvalidError(f"Can't open the split {split_text(split)!r}: {only_in_order(source)}")
+    sample = partial(first_payloads, source)
+    recipe = fitted(codec or "bytes", checked_defaults(defaults), source.path, sample)
+    return CompressedStream(Compressed(source, recipe, options, skip))
+
+
+def measure(source: Source) -> DatasetInfo:
+    """Read compressed files through, since nothing else tells their lengths."""
+    shards = list(map(_measure, source.splits[LOOSE_SPLIT].paths))
+    lengths = [shard.num_examples for shard in shards]
+    split = SplitInfo(LOOSE_SPLIT, "bytes", source.compression, {}, lengths, shards)
+    return DatasetInfo(source.path, {LOOSE_SPLIT: split})
+
+
+def _measure(path: str) -> ShardInfo:
+    records = raw_size = 0
+    for item in read_through(path, persist=False):
+        if isinstance(item, Fault):
+            raise item.error(path)
+        records += len(item.payloads)
+        raw_size += sum(map(len, item.payloads))
+    return ShardInfo(path, records, LocalFile(path).size, raw_size, "")

@@ -1,0 +1,101 @@
+"""Compressed files as a stream: they can be read in order, and no other way."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, NoReturn
+
+from recordio.errors import CorruptionError, Error, InvalidError, InvalidTypeError
+from recordio.interop.tfrecord.codecs import Codec
+from recordio.interop.tfrecord.offsets import sampled_digest
+from recordio.interop.tfrecord.sequential import Fault, Run, read_through
+from recordio.interop.tfrecord.sources import LOOSE_SPLIT, Source
+from recordio.pipeline import Stream, steps
+from recordio.pipeline.skipping import Failure, SkipLog
+from recordio.reading.options import ReadOptions
+from recordio.reading.shards import Decoder
+from recordio.storage.files import LocalFile
+
+
+def only_in_order(source: Source) -> str:
+    return (
+        f"{source.path} is {source.compression}-compressed TFRecord, which can only be read in "
+        "order. For a length, slices, random access and a full shuffle, run `recordio convert` on it."
+    )
+
+
+class Compressed(steps.Step):
+    """Its state is the number of a file, and of the next record in that."""
+
+    name = "open"
+
+    def __init__(self, source: Source, codec: Codec, options: ReadOptions, skip: bool) -> None:
+        super().__init__()
+        codec.decoder(options)  # refuse bad options now, not at the first read
+        self._source = source
+        self._paths = source.splits[LOOSE_SPLIT].paths
+        self._codec = codec
+        self._options = options
+        self.advice = only_in_order(source)
+        self.skip_log = SkipLog() if skip else None
+
+    @steps.lazy
+    def fingerprint(self) -> str:
+        return steps.digest([sampled_digest(LocalFile(path)) for path in self._paths])
+
+    def stream(self, run: steps.Run, state: Any) -> steps.Items:
+        first, done = state or (0, 0)
+        decoder = self._codec.decoder(self._options)
+        for number, path in enumerate(self._paths[first:], first):
+            with closing(read_through(path, persist=self.skip_log is not None)) as items:
+                for item in items:
+                    if isinstance(item, Fault):
+                        self._settle(path, item.record, item.error(path))
+                    elif item.record + len(item.payloads) > done:
+                        for record, value in self._decoded(path, item, decoder):
+                            if record >= done:
+                                yield value, (number, record + 1)
+            done = 0
+
+    def _decoded(self, path: str, run: Run, decoder: Decoder | None) -> Iterator[tuple[int, Any]]:
+        if decoder is None:
+            views = iter(run.payloads)
+            return enumerate(views if self._options.zero_copy else map(bytes, views), run.record)
+        try:
+            return enumerate(decoder.decode_all(run.payloads), run.record)
+        except ValueError:
+            return self._one_by_one(path, run, decoder)
+
+    def _one_by_one(self, path: str, run: Run, decoder: Decoder) -> Iterator[tuple[int, Any]]:
+        for record, payload in enumerate(run.payloads, run.record):
+            try:
+                value = decoder.decode(payload)
+            except Error as error:
+                raise InvalidError(f"{path}: record {record}: {error}") from None
+            except ValueError as error:
+                message = f"{path}: record {record} can't be decoded: {error}."
+                self._settle(path, record, CorruptionError(message, path, record))
+            else:
+                yield record, value
+
+    def _settle(self, path: str, record: int | None, error: CorruptionError) -> None:
+        Failure(error, self.skip_log, (path, record)).settle()
+
+    def __repr__(self) -> str:
+        return f"{os.path.basename(self._source.path)!r}, fingerprint={self.fingerprint[:16]!r}"
+
+
+class CompressedStream(Stream):
+    """What `open` gives. Users expect a dataset there, so each way of finding out is explained."""
+
+    _step: Compressed
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> NoReturn:
+        raise InvalidTypeError(f"len() needs a dataset, but {self._step.advice}")
+
+    @property
+    def plan(self) -> NoReturn:
+        raise InvalidTypeError(f"A plan needs a dataset, but {self._step.advice}")
