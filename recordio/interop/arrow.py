@@ -35,7 +35,9 @@ def to_records(batch: Any) -> list[Any]:
         try:
             columns[field.name] = [value for chunk in chunks for value in _values(chunk, field)]
         except (pa.ArrowException, ValueError, OverflowError) as error:
-            raise InvalidError(f"Column {field.name!r} has no exact Python form: {error}") from error
+            raise InvalidError(
+                f"Column {field.name!r} has no exact Python form: {error}"
+            ) from error
     if _mark(batch.schema) == BARE and len(columns) == 1:
         return columns.popitem()[1]
     return _dicts(columns, batch.num_rows)

@@ -184,7 +184,9 @@ class Shape:
         numpy_types = {self._from_numpy(d) for d in self._dtypes if isinstance(d, np.dtype)}
         if len(self._dtypes) == 1 and numpy_types:
             return numpy_types.pop()
-        if any(kind is float for kind in self._dtypes) or any(map(pa.types.is_floating, numpy_types)):
+        if any(kind is float for kind in self._dtypes) or any(
+            map(pa.types.is_floating, numpy_types)
+        ):
             if max(-self._low, self._high) > _EXACT_IN_FLOAT:
                 raise self._refusal("both floats and integers that are too large for a float")
             return pa.float64()

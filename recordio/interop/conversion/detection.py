@@ -82,7 +82,9 @@ def _folder_content(path: str, named: str | None) -> list[str]:
             )
         return []
     paths = [entry.path for entry in entries]
-    if named or (paths and all(format_by_name(p) or "tfrecord" in os.path.basename(p) for p in paths)):
+    if named or (
+        paths and all(format_by_name(p) or "tfrecord" in os.path.basename(p) for p in paths)
+    ):
         return paths
     return []
 
@@ -133,7 +135,9 @@ def _by_trial(path: str) -> str:
 
 def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
     """The paths to read, in order, and the module that reads them all."""
-    found = [each for source in sources for path in _expand(source) for each in _identify(path, named)]
+    found = [
+        each for source in sources for path in _expand(source) for each in _identify(path, named)
+    ]
     first_path, first = found[0]
     for path, name in found:
         if MODULES[name] != MODULES[first] and {name, first} != {"json", "jsonl"}:

@@ -1,6 +1,7 @@
 """CSV and TSV, in two passes: one finds each column's type, so that none changes half-way."""
 
 import itertools
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
 TYPES_KEY = "column_types"
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _CHUNK_ROWS = 2000
 _LEAST_SAMPLE_ROWS = 20_000
 
@@ -66,6 +68,7 @@ def _survey(path: str, options: ReadOptions, limit: int | None) -> _Survey:
     layout = find_layout(path, options)
     columns = {name: Evidence() for name in _names(layout)}
     spans: list[_Span] = []
+    last_row = 0, ""
     divisible, total = not files.is_gzip(path), 0
     with files.open_text(path, options) as file:
         for _ in range(layout.header_lines):
@@ -80,7 +83,11 @@ def _survey(path: str, options: ReadOptions, limit: int | None) -> _Survey:
             for evidence, column in zip(columns.values(), zip(*cells, strict=True), strict=True):
                 evidence.observe(column, partial(_place, path, lines))
             last, total = spans[-1], total + len(lines)
+            last_row = lines[-1], cells[-1][0]
             spans[-1] = last._replace(size=last.size + size, rows=last.rows + len(lines))
+    if _TOTAL.fullmatch(last_row[1]):
+        message = f"{path}: line {last_row[0]} looks like a row of totals, and is kept as a record."
+        warnings.warn(message, stacklevel=2)
     # Spreadsheets save columns that once held something, with no name and no cells.
     named = zip(columns.items(), layout.header, strict=True)
     kept = {name: column for (name, column), given in named if given or not column.blank}
@@ -146,6 +153,11 @@ def _as_before(path: str, name: str, column: Evidence, found: Reading, earlier: 
     )
 
 
+def _amount(column: Evidence) -> tuple[str, str] | None:
+    """A cell of a column that would be numbers under another decimal mark."""
+    return column.marked if column.marks and Reading("int") not in column.readings else None
+
+
 def plan(paths: Sequence[str], request: Request) -> Source:
     options = request.options
     tasks = [partial(_survey, path, options, request.limit) for path in paths]
@@ -154,7 +166,8 @@ def plan(paths: Sequence[str], request: Request) -> Source:
         return Source([], typed=True)
     columns, delimiter = _joint_columns(surveys), surveys[0].layout.delimiter
     check_names(paths[0], [*(options.columns or ()), *options.types], columns)
-    mark = options.decimal or csv_columns.decimal_mark(columns.values(), delimiter)
+    numeric = [column for name, column in columns.items() if options.types.get(name) != "str"]
+    mark = options.decimal or csv_columns.decimal_mark(numeric, delimiter)
     known = request.known.get(TYPES_KEY, {})
     readings, settled = {}, {}
     for name in options.columns or columns:
@@ -165,8 +178,8 @@ def plan(paths: Sequence[str], request: Request) -> Source:
             readings[name] = csv_columns.choose(name, column, mark, delimiter)
             if known.get(name) in ("str", "bool", "int", "float", "decimal"):
                 readings[name] = _as_before(paths[0], name, column, readings[name], known[name])
-            if column.stray:
-                place, cell = column.stray
+            if readings[name].kind == "str" and (example := column.stray or _amount(column)):
+                place, cell = example
                 warnings.warn(
                     f"{place}: {files.shorten(cell)} makes all of column {name!r} text. "
                     f"If that is right, say so with --type {name}=str.",

@@ -13,7 +13,11 @@ from recordio.interop.conversion.options import NUMPY_TYPES
 # What R, spreadsheets and databases write for no value. In a column of text they are text.
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"})
 _NUMERIC = ("int", "float", "decimal", *NUMPY_TYPES)
-_STRAY_SHARE = 0.1
+_STRAY_SHARE = 1 / 3
+# Amounts as people write them, such as $5, (12.50), 7 %, 3- and 1 000. Dates and ids don't match.
+_AMOUNT = re.compile(r"[-\u2212($€£¥ ]*(\d{1,3}( \d{3})+|\d+)([.,\uff0e]\d+)*[-)%$€£¥ ]*")
+_ID = re.compile(r"[-+]?\d+|\d+(\.\d+){2,}|0\d.*", re.ASCII)
+_PUNCTUATION = re.compile("[.,\xa0\u202f']")
 
 
 class Reading(NamedTuple):
@@ -73,16 +77,17 @@ class Evidence:
         if not distinct:
             return
         before, self.readings = self.readings, _fitting(self.readings, distinct)
-        self.values += len(cells)
+        self.values += len(cells) - sum(map(MISSING.__contains__, cells))
         if not self.readings:
             fits = _PATTERNS[next((r for r in before if r.kind == "decimal"), before[0])]
             odd = {cell for cell in distinct if not fits(cell)}
             rows = [row for row, cell in enumerate(cells) if cell.strip() in odd]
-            is_id = any(cell.lstrip("+").isdigit() for cell in odd)
-            if rows and len(rows) <= _STRAY_SHARE * self.values and not is_id:
-                self.stray = place(rows[0]), cells[rows[0]]
+            is_rare = len(rows) <= _STRAY_SHARE * self.values
+            if rows and (is_rare or all(map(_AMOUNT.fullmatch, odd))):
+                is_id = any(map(_ID.fullmatch, odd))
+                self.stray = None if is_id else (place(rows[0]), cells[rows[0]])
         elif self.marked is None and Reading("int") not in self.readings:
-            marked = (row for row, cell in enumerate(cells) if "," in cell or "." in cell)
+            marked = (row for row, cell in enumerate(cells) if _PUNCTUATION.search(cell))
             self.marked = next(((place(row), cells[row]) for row in marked), None)
 
     def merge(self, other: "Evidence") -> None:
@@ -121,27 +126,25 @@ def decimal_mark(columns: Iterable[Evidence], delimiter: str) -> str | None:
 
 
 def choose(name: str, column: Evidence, mark: str | None, delimiter: str) -> Reading:
+    """`mark` is the table's decimal mark, if the user or its other columns have settled that."""
     if not column.values:
         return Reading("str")
-    plain = [reading for reading in column.readings if not reading.mark]
-    if plain and (mark != "," or plain[0].kind in ("bool", "int") or "," not in column.marks):
-        return plain[0]
-    if mark is None and len(column.marks) == 2 and column.marked and "," in column.marked[1]:
-        place, cell = column.marked
-        raise InvalidError(
-            f"{place}: {cell!r} in column {name!r} may have a decimal comma or a comma between "
-            f"thousands. Say which mark is decimal with --decimal , or --decimal . "
-            f"or keep the text with --type {name}=str."
-        )
-    if delimiter == ";" and column.marks == {","} and mark is None:
-        mark = ","
-    fits = (r for r in column.readings if r.mark == mark and _is_punctuated(column))
-    return next(fits, Reading("str"))
-
-
-def _is_punctuated(column: Evidence) -> bool:
-    """Digits grouped only by spaces are as often a phone number or a list as an amount."""
-    return column.marked is not None
+    plain = next((reading for reading in column.readings if not reading.mark), None)
+    # Digits grouped only by spaces are as often a phone number or a list as an amount.
+    if column.marked is None:
+        return plain or Reading("str")
+    place, cell = column.marked
+    if mark is None and "," in column.marks:
+        if delimiter == ";" and column.marks == {","}:
+            mark = ","
+        elif "," in cell or (delimiter == ";" and "." in cell):
+            raise InvalidError(
+                f"{place}: {cell!r} in column {name!r} can be read in more than one way. Name the "
+                f"decimal mark with --decimal , or --decimal . or keep text with --type {name}=str."
+            )
+    if plain and (mark != "," or "," not in column.marks):
+        return plain
+    return next((r for r in column.readings if r.mark == (mark or ".")), Reading("str"))
 
 
 def parser(reading: Reading, inferred: bool) -> Callable[[str], Any]:

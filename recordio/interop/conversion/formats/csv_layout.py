@@ -120,6 +120,15 @@ def _check_header(layout: Layout, following: list[list[str]]) -> None:
             f"{place}, {files.shorten(header[0])}, looks like a title, as later lines have more "
             "cells. Use --skip-lines N to start at the header, or name the --delimiter."
         )
+    # pandas leaves its index unnamed, but gaps after a name mean headings that span columns.
+    gaps = [
+        at for at in range(header.index(named[0]) if named else 0, len(header)) if not header[at]
+    ]
+    if following and any(following[0][at : at + 1] not in ([], [""]) for at in gaps):
+        raise InvalidError(
+            f"{place} leaves columns unnamed. If the header is on a later line, use "
+            "--skip-lines N; if not, give all the names with --names and skip this line."
+        )
     numbers = [name for name in named if _NUMBER.fullmatch(name)]
     counted = named == [str(number) for number in range(len(named))]
     if numbers and not counted and (numbers == named or not "".join(numbers).isdigit()):

@@ -21,7 +21,8 @@ def json_problem(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "values are nested too deeply"
     if isinstance(error, json.JSONDecodeError):
-        return f"{error.msg.removesuffix(' at')} at {files.shorten(error.doc[error.pos :][:30])}"
+        rest = error.doc[error.pos : error.pos + 30]
+        return f"{error.msg.removesuffix(' at')} at {files.shorten(rest) if rest else 'its end'}"
     return str(error)
 
 

@@ -108,7 +108,9 @@ class _Archive(Piece):
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(file, copy)
                 copy.flush()
-                yield from _rows(np.memmap(copy, header.dtype, "r", 0, header.shape, "F"), 0, length)
+                yield from _rows(
+                    np.memmap(copy, header.dtype, "r", 0, header.shape, "F"), 0, length
+                )
             return
         step = max(1, pieces.PIECE_BYTES // len(self.names) // max(header.row_size, 1))
         for start in range(0, length, step):

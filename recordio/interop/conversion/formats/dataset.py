@@ -1,0 +1,2 @@
+def decoded(source, codec):
+    return source

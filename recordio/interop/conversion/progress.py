@@ -1,0 +1,44 @@
+"""How far a conversion has got. Tasks report, and whoever runs them listens."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Listener = Callable[[float, int], None]
+Display = Callable[[str, float, int], None]
+"""Called with the stage, the share of it that is done, and the records read in it so far."""
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def report(share: float, records: int) -> None:
+    """Say how much of the current task is done."""
+    if listener := _listener.get():
+        listener(share, records)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+class Tally:
+    """Adds up the reports of one stage's tasks."""
+
+    def __init__(self, stage: str, tasks: int, display: Display | None) -> None:
+        self._stage, self._display = stage, display
+        self._latest = [(0.0, 0)] * tasks
+        self._share, self._records = 0.0, 0
+
+    def update(self, task: int, share: float, records: int | None = None) -> None:
+        share_before, records_before = self._latest[task]
+        records = records_before if records is None else records
+        self._latest[task] = share, records
+        self._share += (share - share_before) / len(self._latest)
+        self._records += records - records_before
+        if self._display:
+            self._display(self._stage, min(round(self._share, 6), 1.0), self._records)

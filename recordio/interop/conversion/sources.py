@@ -1,0 +1,105 @@
+"""From paths and options to the records of each split."""
+
+import importlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from recordio.errors import InvalidError
+from recordio.interop.conversion import detection, fields
+from recordio.interop.conversion.formats import dataset, folder
+from recordio.interop.conversion.options import ReadOptions
+from recordio.interop.conversion.pieces import Request, Source
+
+DEFAULT_SPLIT = "train"
+_ONLY_FOR = {
+    "codec": ("TFRecord, ArrayRecord and other records of bytes", "dataset array_record mxnet"),
+    "encoding": ("text", "csv jsonl json"),
+    "skip_lines": ("CSV, TSV and JSON Lines", "csv jsonl"),
+    **dict.fromkeys(("delimiter", "decimal", "names", "quoting"), ("CSV and TSV", "csv")),
+}
+
+
+def _refuse_idle_options(path: str, module: str, options: ReadOptions) -> None:
+    for name, (formats, modules) in _ONLY_FOR.items():
+        if module not in modules.split() and getattr(options, name) != getattr(ReadOptions, name):
+            raise InvalidError(f"The option {name} is only for {formats}, which {path} is not.")
+
+
+def _plan_folders(paths: list[str], split: str | None, request: Request) -> dict[str, Source]:
+    """Subfolders named train, test and so on are splits, which share their classes."""
+    splits = folder.split_folders(paths[0]) if len(paths) == 1 else {}
+    if not splits:
+        return {split or DEFAULT_SPLIT: folder.plan(paths, request)}
+    if split is not None and split not in splits:
+        raise InvalidError(f"{paths[0]} has no split {split!r}, only {', '.join(splits)}.")
+    classes = {folder.CLASSES_KEY: folder.class_names(list(splits.values()))}
+    request = replace(request, known={**classes, **request.known})
+    chosen = splits if split is None else [split]
+    return {name: folder.plan([splits[name]], request) for name in chosen}
+
+
+def plan_sources(
+    sources: Sequence[str], split: str | None, select: str | None, request: Request
+) -> dict[str, Source]:
+    """Each split to write, by name. `select` is what to read of a dataset; `split`, its new name."""
+    options = request.options
+    paths, module = detection.identify(sources, options.format)
+    _refuse_idle_options(paths[0], module, options)
+    if module == "dataset":
+        planned = dataset.plan_splits(paths, split, select, request)
+    elif select is not None:
+        raise InvalidError(
+            f"{select!r} can select records only from a dataset, which {paths[0]} is not. "
+            "Convert it whole, and select from the result."
+        )
+    elif module == "folder":
+        planned = _plan_folders(paths, split, request)
+    else:
+        reader = importlib.import_module(f"recordio.interop.conversion.formats.{module}")
+        source = reader.plan(paths, request)
+        planned = {split or DEFAULT_SPLIT: dataset.decoded(source, options.codec)}
+    return {name: _shaped(source, options) for name, source in planned.items()}
+
+
+def _shaped(source: Source, options: ReadOptions) -> Source:
+    if source.typed or not (options.columns or options.types):
+        return source
+    fields.require_fields(source.pieces, [*(options.columns or ()), *options.types])
+    pieces = [fields.shaped(piece, options.columns, options.types) for piece in source.pieces]
+    return replace(source, pieces=pieces)
+
+
+def name_and_selection(split: str | None, select: str | None) -> tuple[str | None, str | None]:
+    """A split such as "train[:10%]" says both what to read and what to call it."""
+    if split is None or (split != "all" and not set("[+") & set(split)):
+        return split, select
+    if select is not None:
+        raise InvalidError(f"With select, split is the name to write, which {split!r} can't be.")
+    return None, split
+
+
+def only_split(path: str, planned: dict[str, Source]) -> Source:
+    if len(planned) > 1:
+        raise InvalidError(f"{path} has the splits {', '.join(planned)}. Name the one you mean.")
+    return next(iter(planned.values()))
+
+
+def sample_source(path: str, split: str | None, limit: int | None, **options: Any) -> Source:
+    """One split of a source, planned for reading no more than `limit` records."""
+    request = Request(ReadOptions(**options), limit=limit)
+    return only_split(path, plan_sources([path], *name_and_selection(split, None), request))
+
+
+def read_source(
+    path: str | os.PathLike[str], split: str | None = None, limit: int | None = None, **options: Any
+) -> Iterator[Any]:
+    """The records that `convert` would write, read lazily from where they lie.
+
+    Give a `limit` if there is one: a CSV file's types then come from its first rows alone, and
+    not from a pass over the whole. `options` are those of `ReadOptions`.
+    """
+    source = sample_source(os.fspath(path), split, limit, **options)
+    return itertools.islice((r for piece in source.pieces for r in piece.records()), limit)
