@@ -34,7 +34,10 @@ def _int(value: Any) -> int:
     return int(number)
 
 
-def _str(value: Any) -> str:
+def _str(value: Any) -> Any:
+    # An Example holds all its text as lists of bytes.
+    if isinstance(value, list) and all(isinstance(item, bytes) for item in value):
+        return [item.decode() for item in value]
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, list | dict | bool):
@@ -63,13 +66,13 @@ CASTS: dict[str, Callable[[Any], Any]] = {
     "str": _str,
     "int": _int,
     "float": lambda value: float(_decimal(value)),
-    "bool": lambda value: _TRUTH[_str(value).strip().lower()],
+    "bool": lambda value: _TRUTH[str(_str(value)).strip().lower()],
     "decimal": _decimal,
     "date": lambda value: datetime.date.fromisoformat(str(value).strip()),
     "time": lambda value: datetime.time.fromisoformat(str(value).strip()),
     "datetime": lambda value: datetime.datetime.fromisoformat(str(value).strip()),
     "json": lambda value: json.loads(value) if isinstance(value, str | bytes) else value,
-    "bytes": lambda value: value if isinstance(value, bytes) else _str(value).encode(),
+    "bytes": lambda value: value if isinstance(value, bytes) else str.encode(_str(value)),
     **{dtype: partial(_numpy, dtype) for dtype in NUMPY_TYPES},
 }
 
@@ -93,6 +96,10 @@ class Shaped(Piece):
     whole: Piece
     columns: Sequence[str] | None
     types: Mapping[str, str]
+
+    @property
+    def is_indexed(self) -> bool:
+        return self.whole.is_indexed
 
     def records(self) -> Iterator[Any]:
         for number, record in enumerate(self.whole.records()):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from recordio.contents import ShardInfo, SplitInfo
 from recordio.interop.conversion.options import ReadOptions
 
 # Small enough to hold in memory, and large enough that opening the file again costs nothing.
@@ -31,6 +32,11 @@ class Piece(ABC):
     path: str
     size: int
     count: int | None
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether a cut of one record is read without those before it."""
+        return False
 
     @abstractmethod
     def records(self) -> Iterator[Any]: ...
@@ -73,6 +79,10 @@ class Rows(Piece):
     count: int
     start: int
 
+    @property
+    def is_indexed(self) -> bool:
+        return True
+
     def place(self, number: int) -> str:
         return f"{self.path}: record {self.start + number}"
 
@@ -101,9 +111,14 @@ class Request:
 
 @dataclass(frozen=True)
 class Source:
-    """The records of one split. `typed` says that the pieces have applied the user's `types`."""
+    """The records of one split."""
 
     pieces: list[Piece]
     metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
-    codec: str | None = None
     typed: bool = False
+    """The pieces have already applied the user's `columns` and `types`."""
+    is_whole: bool = True
+    """False if the request's limit left records out."""
+    origin: SplitInfo | None = None
+    """For a dataset, how its records are stored now."""
+    shards: Callable[[], list[ShardInfo]] | None = None

@@ -73,6 +73,11 @@ def show(value: Any, depth: int = 0) -> Html:
     return tag("span", clipped(str(value)), class_="scalar")
 
 
+def label(number: int, classes: list[Any]) -> Html:
+    name = [note(" ", clipped(str(classes[number]), 40))] if 0 <= number < len(classes) else []
+    return tag("span", number, *name, class_="scalar")
+
+
 def _bytes(value: bytes | memoryview, depth: int) -> Html:
     if image_type(value):
         return thumbnail(value)

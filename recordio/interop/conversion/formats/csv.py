@@ -1,6 +1,7 @@
 """CSV and TSV, in two passes: one finds each column's type, so that none changes half-way."""
 
 import itertools
+import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +37,7 @@ class _Survey(NamedTuple):
     layout: Layout
     spans: list[_Span]
     columns: dict[str, Evidence]
+    is_whole: bool
 
 
 def _names(layout: Layout) -> list[str]:
@@ -68,13 +70,14 @@ def _survey(path: str, options: ReadOptions, limit: int | None) -> _Survey:
     layout = find_layout(path, options)
     columns = {name: Evidence() for name in _names(layout)}
     spans: list[_Span] = []
+    most = math.inf if limit is None else max(limit, _LEAST_SAMPLE_ROWS)
     last_row = 0, ""
     divisible, total = not files.is_gzip(path), 0
     with files.open_text(path, options) as file:
         for _ in range(layout.header_lines):
             file.readline()
         rows = RowReader(layout, file, layout.header_lines)
-        while columns and (limit is None or total < max(limit, _LEAST_SAMPLE_ROWS)):
+        while columns and total < most:
             if not spans or (divisible and spans[-1].size >= pieces.PIECE_BYTES):
                 spans.append(_Span(file.tell(), rows.lines_read, 0, 0))
             lines, cells, size = _chunk(rows)
@@ -91,7 +94,7 @@ def _survey(path: str, options: ReadOptions, limit: int | None) -> _Survey:
     # Spreadsheets save columns that once held something, with no name and no cells.
     named = zip(columns.items(), layout.header, strict=True)
     kept = {name: column for (name, column), given in named if given or not column.blank}
-    return _Survey(layout, [span for span in spans if span.rows], kept)
+    return _Survey(layout, [span for span in spans if span.rows], kept, total < most)
 
 
 @dataclass(frozen=True)
@@ -192,4 +195,5 @@ def plan(paths: Sequence[str], request: Request) -> Source:
         for survey in surveys
         for span in survey.spans
     ]
-    return Source(found, {TYPES_KEY: {**known, **settled}}, typed=True)
+    is_whole = all(survey.is_whole for survey in surveys)
+    return Source(found, {TYPES_KEY: {**known, **settled}}, typed=True, is_whole=is_whole)

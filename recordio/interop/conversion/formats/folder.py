@@ -65,6 +65,10 @@ class _Files(Piece):
     field: str
     label: int | None
 
+    @property
+    def is_indexed(self) -> bool:
+        return True
+
     def records(self) -> Iterator[Any]:
         label = {} if self.label is None else {"label": self.label}
         for number, member in enumerate(self.members):

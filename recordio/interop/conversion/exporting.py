@@ -1,0 +1,151 @@
+"""Writing one file in another format. Parts are written side by side, and then joined."""
+
+import base64
+import datetime
+import gzip
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from decimal import Decimal
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from recordio.errors import InvalidTypeError, import_extra, storage_errors
+from recordio.interop.conversion import parts, progress
+from recordio.interop.conversion.parts import Part, PartReader
+from recordio.interop.conversion.pieces import Piece, Runner
+from recordio.storage import durable
+
+TARGETS = ("jsonl", "parquet", "tfrecord")
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal):
+        return str(value)
+    raise TypeError(f"it has no form for a {type(value).__name__}")
+
+
+@contextmanager
+def _whole_file(path: str) -> Iterator[IO[bytes]]:
+    """The file gets its name only once it is complete and on the disk."""
+    with storage_errors(path):
+        with open(f"{path}.new", "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        durable.rename(f"{path}.new", path)
+
+
+def _write_jsonl(part: Part, path: str) -> int:
+    reader = PartReader(part)
+    encode = json.JSONEncoder(ensure_ascii=False, default=_as_json).encode
+    with _whole_file(path) as file, reader.naming_refusals():
+        packed = path.endswith(".gz")
+        with gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file) as out:
+            for record in reader:
+                try:
+                    line = encode(record)
+                except (TypeError, ValueError) as error:
+                    raise InvalidTypeError(f"JSON can't hold this record: {error}.") from None
+                # Half a surrogate pair has no UTF-8, and this spells it as JSON's own escape.
+                out.write(f"{line}\n".encode(errors="backslashreplace"))
+    return reader.count
+
+
+def _find_shape(part: Part) -> Any:
+    from recordio.interop.arrow import Shape
+
+    shape, reader = Shape(), PartReader(part)
+    with reader.naming_refusals():
+        for record in reader:
+            shape.add(record)
+    return shape
+
+
+def _write_arrow(schema: Any, part: Part, path: str) -> int:
+    from recordio.interop.arrow import to_batches
+    from recordio.interop.arrow_types import pa
+
+    reader = PartReader(part)
+    with _whole_file(path) as file, pa.ipc.new_stream(file, schema) as writer:
+        for batch in to_batches(reader, schema):
+            writer.write_batch(batch)
+    return reader.count
+
+
+def _write_tfrecord(part: Part, path: str) -> int:
+    from recordio.interop.tfrecord.writing import write_tfrecord
+
+    reader = PartReader(part)
+    with reader.naming_refusals():
+        return write_tfrecord(path, reader)
+
+
+def _unless_done(write: Any, part: Part, path: str) -> int:
+    """A part's count is saved after the part itself, and so also says that it is finished."""
+    with storage_errors(path):
+        if not os.path.exists(f"{path}.count"):
+            count = write(part, path)
+            durable.replace_file(f"{path}.count", b"%d" % count, f"{path}.new")
+        with open(f"{path}.count", "rb") as file:
+            return int(file.read())
+
+
+def _concatenate(paths: Sequence[str], joined: str) -> None:
+    with _whole_file(joined) as out:
+        for number, path in enumerate(paths):
+            progress.report(number / len(paths), 0)
+            with open(path, "rb") as file:
+                shutil.copyfileobj(file, out)
+
+
+def _join_as_parquet(schema: Any, paths: Sequence[str], joined: str) -> None:
+    from recordio.interop.arrow_types import pa
+
+    parquet = import_extra("pyarrow.parquet", "arrow")
+    options = {"compression": "zstd", "write_page_checksum": True}
+    try:
+        with _whole_file(joined) as out, parquet.ParquetWriter(out, schema, **options) as writer:
+            for number, path in enumerate(paths):
+                progress.report(number / len(paths), 0)
+                with pa.OSFile(path) as file:
+                    for batch in pa.ipc.open_stream(file):
+                        writer.write_batch(batch)
+    except pa.ArrowNotImplementedError as error:
+        raise InvalidTypeError(f"Parquet can't hold these records: {error}") from error
+
+
+def write_file(pieces: Sequence[Piece], to: str, path: str, run: Runner) -> int:
+    """Write `path`, with scratch files beside it, and return the count of records."""
+    # An Example's feature must keep the kind that its first value had, which takes one writer.
+    groups = [pieces] if to == "tfrecord" else parts.divide(pieces, run)
+    write: Any = _write_tfrecord if to == "tfrecord" else _write_jsonl
+    join: Any = _concatenate
+    if to == "parquet":
+        shape, *others = run("Checking", [partial(_find_shape, part) for part in groups])
+        for other in others:
+            shape.merge(other)
+        write, join = (partial(call, shape.schema()) for call in (_write_arrow, _join_as_parquet))
+    folder, name = os.path.split(path)
+    paths = [os.path.join(folder, f"{number}-{name}") for number in range(len(groups))]
+    tasks = [partial(_unless_done, write, *each) for each in zip(groups, paths, strict=True)]
+    count: int = sum(run("Writing", tasks))
+    if len(paths) == 1 and to != "parquet":
+        with storage_errors(path):
+            durable.remove(f"{paths[0]}.count")
+            durable.rename(paths[0], path)
+    else:
+        run("Joining", [partial(join, paths, path)])
+    return count
