@@ -1,0 +1,87 @@
+import os
+
+import pytest
+from support.sources import encoded_image, saved
+
+import recordio
+from recordio.interop.conversion import read_source
+
+
+def make_files(root, *names):
+    for shade, name in enumerate(names):
+        saved(root / name, encoded_image(shade))
+    return root
+
+
+def labels(dataset, split):
+    return {record["path"]: record["label"] for record in recordio.open(dataset, split)}
+
+
+def test_images_stay_encoded_and_sorted_classes_give_the_labels(tmp_path):
+    root = make_files(tmp_path / "in", "dog/b.png", "dog/deep/a.PNG", "cat/z.png", "cat/.hidden.png")
+    saved(root / "cat/Thumbs.db", "")
+    (root / "bird").mkdir()
+    recordio.convert(root, tmp_path / "out")
+    assert list(recordio.open(tmp_path / "out")) == [
+        {"image": (root / path).read_bytes(), "label": label, "path": path}
+        for path, label in [("cat/z.png", 1), ("dog/b.png", 2), ("dog/deep/a.PNG", 2)]
+    ]
+    assert recordio.info(tmp_path / "out").metadata["classes"] == ["bird", "cat", "dog"]
+
+
+def test_a_later_split_takes_its_labels_from_the_dataset(tmp_path):
+    root, out = make_files(tmp_path, "a/cat/1.png", "a/dog/1.png", "b/dog/2.png", "c/ant/1.png"), tmp_path / "out"
+    recordio.convert(root / "a", out)
+    recordio.convert(root / "b", out, split="test")
+    assert labels(out, "test") == {"dog/2.png": 1}
+    with pytest.raises(ValueError, match=r"other splits lack: \['ant'\]"):
+        recordio.convert(root / "c", out, split="extra")
+    assert list(recordio.info(out).splits) == ["train", "test"]
+
+
+def test_overwriting_the_only_split_may_change_the_classes(tmp_path):
+    root, out = make_files(tmp_path, "a/cat/1.png", "b/ant/1.png"), tmp_path / "out"
+    recordio.convert(root / "a", out)
+    recordio.convert(root / "b", out, mode="overwrite")
+    assert recordio.info(out).metadata["classes"] == ["ant"]
+
+
+def test_folders_named_as_splits_become_splits_with_shared_classes(tmp_path):
+    root = make_files(tmp_path / "in", "val/ant/1.png", "train/dog/1.png", "test/1.png")
+    assert recordio.convert(root, tmp_path / "out") == {"train": 1, "test": 1, "val": 1}
+    assert labels(tmp_path / "out", "train+val") == {"dog/1.png": 1, "ant/1.png": 0}
+    assert list(recordio.open(tmp_path / "out", "test")[0]) == ["image", "path"]
+    assert [record["label"] for record in read_source(root, "train")] == [1]
+
+
+def test_files_that_are_left_out_are_named(tmp_path):
+    make_files(tmp_path, "cat/1.png", "cat/2.png", "cat/notes.txt", "LICENSE")
+    with pytest.warns(UserWarning, match="Left out 1") as caught:
+        assert len(list(read_source(tmp_path))) == 2
+    assert ["LICENSE" in str(caught[0].message), "notes.txt" in str(caught[1].message)] == [True] * 2
+    (tmp_path / "LICENSE").unlink()
+    assert len(list(read_source(tmp_path, format="folder"))) == 3
+
+
+def test_other_files_are_data(tmp_path):
+    saved(tmp_path / "pos/1.txt", "good")
+    assert list(read_source(tmp_path)) == [{"data": b"good", "label": 0, "path": "pos/1.txt"}]
+
+
+def test_tables_in_subfolders_are_not_taken_for_classes(tmp_path):
+    saved(tmp_path / "year=2020/part-0.jsonl", "1\n")
+    with pytest.raises(ValueError, match="data files in subfolders"):
+        read_source(tmp_path)
+    assert list(read_source(tmp_path / "**/*.jsonl")) == [1]
+
+
+@pytest.mark.parametrize("make", [lambda p: p.symlink_to(p.parent), lambda p: p.symlink_to("gone"), os.mkfifo])
+def test_an_entry_that_is_no_file_is_named(tmp_path, make):
+    make(make_files(tmp_path, "cat/1.png") / "cat/odd.png")
+    with pytest.raises(recordio.Error, match=r"odd\.png"):
+        list(read_source(tmp_path))
+
+
+def test_the_destination_may_not_become_a_class(tmp_path):
+    with pytest.raises(ValueError, match="inside"):
+        recordio.convert(make_files(tmp_path, "cat/1.png"), tmp_path / "out")
