@@ -4,8 +4,10 @@
     schema = infer_schema(records)
     for batch in to_batches(records, schema): ...
 
-Importing this module needs pyarrow. Tensors and fixed-size lists of numbers are numpy arrays, and
-other lists are lists. What Arrow's types alone can't say is kept in metadata under `MARK`, so that
+Importing this module needs pyarrow. Tensors and fixed-size lists of numbers are numpy arrays,
+other lists are lists, and times in nanoseconds are numpy's, in UTC.
+
+What Arrow's types alone can't say is kept in metadata under `MARK`, so that
 records come back as they went, except that a tuple becomes a list and an absent field becomes None.
 """
 
@@ -84,18 +86,14 @@ def _values(array: Any, field: Any) -> list[Any]:
     if _is_list(kind):
         return _lists(array, field)
     if getattr(kind, "unit", None) == "ns":
-        array = _in_microseconds(array)
+        # Python's times stop at microseconds. The cast fails if it would lose anything.
+        if pa.types.is_time(kind):
+            return list(array.cast(pa.time64("us")).to_pylist())
+        return [None if np.isnat(t) else t for t in array.to_numpy(zero_copy_only=False)]
     values = array.to_pylist()
     if pa.types.is_interval(kind):
         return [value and tuple(value) for value in values]
     return list(values)
-
-
-def _in_microseconds(array: Any) -> Any:
-    """Python's times stop there. The cast fails if it would lose anything."""
-    if pa.types.is_timestamp(array.type):
-        return array.cast(pa.timestamp("us", array.type.tz))
-    return array.cast(pa.duration("us") if pa.types.is_duration(array.type) else pa.time64("us"))
 
 
 def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

@@ -26,6 +26,8 @@ _SIMPLE = {
     "datetime": pa.timestamp("us"),
     "datetime with a zone": pa.timestamp("us", "UTC"),
     "timedelta": pa.duration("us"),
+    "datetime64[ns]": pa.timestamp("ns"),
+    "timedelta64[ns]": pa.duration("ns"),
 }
 _KINDS: dict[type, str] = {
     **{kind: kind.__name__ for kind in (bool, str, bytes, list, dict)},
@@ -33,9 +35,16 @@ _KINDS: dict[type, str] = {
     **{datetime.datetime: "datetime", tuple: "list", memoryview: "bytes", np.bool_: "bool"},
     **{int: "number", float: "number", Decimal: "decimal"},
 }
+_NUMBERS = {np.dtype(code).name for code in "?bhilqBHILQefd"}
 _EXACT_IN_FLOAT = 2**53
 # Dicts with more keys than this between them are keyed by data, and would make a vast table.
 _MOST_FIELDS = 10_000
+
+
+def _numpy_scalar_kind(value: Any) -> str:
+    """That of the Python value, except for a time that has none."""
+    python = type(value.item())
+    return str(value.dtype) if python is int else _KINDS.get(python, "")
 
 
 class Shape:
@@ -56,7 +65,10 @@ class Shape:
             self._nullable = True
             return
         kind = _KINDS.get(type(value)) or self._numpy_kind(value)
-        if kind in ("datetime", "time") and value.tzinfo:
+        if not kind:
+            self._nullable = True  # numpy's "not a time"
+            return
+        if kind in ("datetime", "time") and getattr(value, "tzinfo", None):
             kind += " with a zone"
         elif kind == "dict" and not all(isinstance(key, str) for key in value):
             kind = "dict with keys that aren't str"
@@ -106,6 +118,11 @@ class Shape:
     def _numpy_kind(self, value: Any) -> str:
         if not isinstance(value, np.ndarray | np.generic):
             raise self._refusal(f"a {type(value).__name__}, for which Arrow has no type")
+        if value.dtype.kind in "cV" and "float" not in value.dtype.name:
+            raise self._refusal(f"{value.dtype} values, for which Arrow has no type")
+        # Its items are text or times, which Arrow holds well only in plain lists.
+        if value.dtype.kind in "mMSU":
+            return "list" if value.ndim else _numpy_scalar_kind(value)
         return "array" if value.ndim else "bool" if value.dtype == bool else "number"
 
     def _refusal(self, what: str) -> InvalidTypeError:
@@ -175,10 +192,8 @@ class Shape:
         return flat.with_type(pa.struct([flat.with_name("data"), ("shape", pa.list_(pa.int64()))]))
 
     def _from_numpy(self, dtype: np.dtype[Any]) -> Any:
-        if dtype.kind == "c":
-            raise self._refusal("complex numbers, for which Arrow has no type")
         # Arrow lacks bfloat16 and its smaller kin, all of whose values float32 holds.
-        return pa.from_numpy_dtype(dtype) if dtype.isbuiltin == 1 else pa.float32()
+        return pa.from_numpy_dtype(np.dtype(dtype.name)) if dtype.name in _NUMBERS else pa.float32()
 
     def _number_type(self) -> Any:
         numpy_types = {self._from_numpy(d) for d in self._dtypes if isinstance(d, np.dtype)}

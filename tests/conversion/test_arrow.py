@@ -28,6 +28,8 @@ COLUMNS = [
     [dt.datetime(2024, 1, 2, 3, 4, 5, 6), None],
     [dt.datetime(2024, 1, 2, tzinfo=dt.timezone(dt.timedelta(hours=2)))],
     [dt.timedelta(1, 2, 3)],
+    [np.datetime64(1001, "ns"), None],
+    [np.timedelta64(7, "ns")],
     [Decimal("1.25"), Decimal("-100000.001")],
     [[1, None], [], None],
     [{"a": {"b": [1]}}, None],
@@ -124,9 +126,16 @@ def test_arrow_types_that_we_never_write_become_plain_values():
             "gap": pa.array([[1, None]], pa.list_(pa.int8(), 2)),
         }
     )
-    when = [dt.datetime(1970, 1, 1, 0, 0, 0, 1)]
+    when = [np.datetime64(1000, "ns")]
     expected = {"category": "x", "when": when, "tensor": CUBE[0].T, "view": [1], "gap": [1, None]}
     assert exact(arrow.to_records(table)) == exact([expected])
+
+
+def test_numpy_text_times_and_byte_orders_keep_their_values():
+    days = np.array(["2024-01-02", "NaT"], "M8[D]")
+    record = {"s": np.array([["a"]]), "b": np.bytes_(b"x"), "t": days, "n": np.array([1], ">i4")}
+    expected = {"s": [["a"]], "b": b"x", "t": [dt.date(2024, 1, 2), None], "n": np.int32([1])}
+    assert exact(through_parquet([record])) == exact([expected])
 
 
 def test_batches_are_bounded_in_bytes():

@@ -1,4 +1,3 @@
-import datetime
 import gzip
 import io
 import pickle
@@ -54,9 +53,8 @@ def test_parquet_files_are_brought_to_one_schema(tmp_path):
 def test_nanoseconds_are_never_dropped(tmp_path):
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"t": pa.array([1000, 1001], pa.timestamp("ns"))}), path)
-    with pytest.raises(recordio.Error, match=r"Column 't'.*--type"):
-        list(read_source(path))
-    assert list(read_source(path, types={"t": "int"})) == [{"t": 1000}, {"t": 1001}]
+    expected = [{"t": np.datetime64(count, "ns")} for count in (1000, 1001)]
+    assert exact(list(read_source(path))) == exact(expected)
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -70,9 +68,9 @@ def test_rows_of_arrays_keep_dtype_and_shape(read, small_pieces, order, dtype):
         assert exact(read("a.npz", npz(save, x=x, y=y))) == exact(expected)
 
 
-def test_text_dates_and_structs_in_arrays_become_python_values(read):
+def test_a_structured_array_gives_dicts(read):
     rows = np.array([("é", "2024-01-02", [1, 2])], [("s", "U3"), ("t", "M8[ns]"), ("v", "i2", 2)])
-    expected = [{"s": "é", "t": datetime.datetime(2024, 1, 2), "v": np.int16([1, 2])}]
+    expected = [{"s": "é", "t": np.datetime64("2024-01-02", "ns"), "v": np.int16([1, 2])}]
     assert exact(read("a.npy", npy(rows))) == exact(expected)
 
 
@@ -104,7 +102,7 @@ def test_a_tar_groups_members_by_the_name_before_the_first_dot(read):
 
 def test_a_member_that_does_not_decode_can_be_kept_as_bytes(read):
     content = tar_of([("a.cls", b"cat")])
-    with pytest.raises(ValueError, match=r"'a\.cls' can't be decoded.*--type cls=bytes"):
+    with pytest.raises(ValueError, match=r"'a\.cls' can't be decoded.*--types cls=bytes"):
         read("a.tar", content)
     assert read("a.tar", content, types={"cls": "bytes"}) == [{"__key__": "a", "cls": b"cat"}]
 

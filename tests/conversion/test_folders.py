@@ -18,7 +18,9 @@ def labels(dataset, split):
 
 
 def test_images_stay_encoded_and_sorted_classes_give_the_labels(tmp_path):
-    root = make_files(tmp_path / "in", "dog/b.png", "dog/deep/a.PNG", "cat/z.png", "cat/.hidden.png")
+    root = make_files(
+        tmp_path / "in", "dog/b.png", "dog/deep/a.PNG", "cat/z.png", "cat/.hidden.png"
+    )
     saved(root / "cat/Thumbs.db", "")
     (root / "bird").mkdir()
     recordio.convert(root, tmp_path / "out")
@@ -30,7 +32,10 @@ def test_images_stay_encoded_and_sorted_classes_give_the_labels(tmp_path):
 
 
 def test_a_later_split_takes_its_labels_from_the_dataset(tmp_path):
-    root, out = make_files(tmp_path, "a/cat/1.png", "a/dog/1.png", "b/dog/2.png", "c/ant/1.png"), tmp_path / "out"
+    root, out = (
+        make_files(tmp_path, "a/cat/1.png", "a/dog/1.png", "b/dog/2.png", "c/ant/1.png"),
+        tmp_path / "out",
+    )
     recordio.convert(root / "a", out)
     recordio.convert(root / "b", out, split="test")
     assert labels(out, "test") == {"dog/2.png": 1}
@@ -58,7 +63,9 @@ def test_files_that_are_left_out_are_named(tmp_path):
     make_files(tmp_path, "cat/1.png", "cat/2.png", "cat/notes.txt", "LICENSE")
     with pytest.warns(UserWarning, match="Left out 1") as caught:
         assert len(list(read_source(tmp_path))) == 2
-    assert ["LICENSE" in str(caught[0].message), "notes.txt" in str(caught[1].message)] == [True] * 2
+    assert ["LICENSE" in str(caught[0].message), "notes.txt" in str(caught[1].message)] == [
+        True
+    ] * 2
     (tmp_path / "LICENSE").unlink()
     assert len(list(read_source(tmp_path, format="folder"))) == 3
 
@@ -75,7 +82,9 @@ def test_tables_in_subfolders_are_not_taken_for_classes(tmp_path):
     assert list(read_source(tmp_path / "**/*.jsonl")) == [1]
 
 
-@pytest.mark.parametrize("make", [lambda p: p.symlink_to(p.parent), lambda p: p.symlink_to("gone"), os.mkfifo])
+@pytest.mark.parametrize(
+    "make", [lambda p: p.symlink_to(p.parent), lambda p: p.symlink_to("gone"), os.mkfifo]
+)
 def test_an_entry_that_is_no_file_is_named(tmp_path, make):
     make(make_files(tmp_path, "cat/1.png") / "cat/odd.png")
     with pytest.raises(recordio.Error, match=r"odd\.png"):

@@ -5,6 +5,7 @@ A source is planned into pieces (`sources`, `formats`), pieces are grouped into 
 `exporting`). Nothing shows at the destination until one last rename.
 """
 
+from recordio.interop.conversion.converting import convert
 from recordio.interop.conversion.sources import read_source
 
-__all__ = ["read_source"]
+__all__ = ["convert", "read_source"]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from recordio.errors import InvalidError, NotFoundError, storage_errors
 from recordio.interop.conversion import files
-from recordio.interop.conversion.formats import folder, mxnet
+from recordio.interop.conversion.formats import dataset, folder, mxnet
+from recordio.reading.paths import natural_order
 
 # The module in `formats` that reads each.
 MODULES = {
@@ -36,10 +37,6 @@ _ENDING = re.compile(r"\.(\w+)(-\d+(-of-\d+)?)?(\.gz|\.gzip)?$")
 _COMPANIONS = re.compile(r"(?i)(readme|licen[cs]e|_).*|(state|dataset_info)\.json|.*\.(idx|lst|md)")
 
 
-def is_url(path: str) -> bool:
-    return re.match(r"[a-zA-Z][\w+.-]+://", path) is not None
-
-
 def format_by_name(path: str) -> str | None:
     match = _ENDING.search(path.lower())
     return _ENDINGS.get(match[1]) if match else None
@@ -58,7 +55,7 @@ def _file_format(path: str) -> str | None:
     return "webdataset" if head[257:262] == b"ustar" and not named else named
 
 
-def _is_dataset_folder(path: str) -> bool:
+def is_dataset_folder(path: str) -> bool:
     """Ours, or TFDS's. Hugging Face has a dataset_info.json too, but beside a state.json."""
     with storage_errors(path):
         names = set(os.listdir(path))
@@ -89,29 +86,24 @@ def _folder_content(path: str, named: str | None) -> list[str]:
     return []
 
 
-def _natural_order(path: str) -> list[tuple[str, int]]:
-    """So that part-2 comes before part-10."""
-    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", path)]
-
-
 def _expand(source: str) -> list[str]:
-    if is_url(source) or os.path.exists(source):
+    if files.is_url(source) or os.path.exists(source):
         return [source]
     if matches := glob.glob(source, recursive=True):
-        return sorted(matches, key=lambda path: (_natural_order(path), path))
+        return sorted(matches, key=natural_order)
     raise NotFoundError(f"No file or folder matches {source}.")
 
 
 def _identify(path: str, named: str | None) -> list[tuple[str, str]]:
-    if is_url(path):
+    if files.is_url(path):
         if MODULES[named or format_by_name(path) or "recordio"] != "dataset":
             raise InvalidError(f"{path}: only datasets are read from a URL. Download this first.")
         return [(path, "recordio")]
     if os.path.isdir(path):
-        if named in (None, "recordio", "tfrecord") and _is_dataset_folder(path):
+        if named in (None, "recordio", "tfrecord") and is_dataset_folder(path):
             return [(path, "recordio")]
         inner = [] if named == "folder" else _folder_content(path, named)
-        inner.sort(key=_natural_order)
+        inner.sort(key=natural_order)
         return [found for each in inner for found in _identify(each, named)] or [(path, "folder")]
     if not os.path.isfile(path):
         raise InvalidError(f"{path} is a pipe or a device. Save its content as a file first.")
@@ -124,8 +116,6 @@ def _identify(path: str, named: str | None) -> list[tuple[str, str]]:
 
 
 def _by_trial(path: str) -> str:
-    from recordio.interop.conversion.formats import dataset
-
     if dataset.recognises(path):
         return "tfrecord"
     raise InvalidError(

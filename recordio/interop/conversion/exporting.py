@@ -25,14 +25,15 @@ TARGETS = ("jsonl", "parquet", "tfrecord")
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
     if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return {"base64": base64.b64encode(value).decode()}
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
-    if isinstance(value, Decimal):
+    if isinstance(value, datetime.timedelta | Decimal | complex):
         return str(value)
     raise TypeError(f"it has no form for a {type(value).__name__}")
 

@@ -14,7 +14,7 @@ import numpy as np
 from recordio.errors import InvalidError
 from recordio.interop.conversion.files import shorten
 from recordio.interop.conversion.options import NUMPY_TYPES
-from recordio.interop.conversion.pieces import Piece
+from recordio.interop.conversion.pieces import Piece, Wrapper
 
 CAST_ERRORS = (ValueError, TypeError, ArithmeticError, KeyError, RecursionError)
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -90,22 +90,17 @@ def check_names(place: str, wanted: Collection[str], present: Collection[Any]) -
 
 
 @dataclass(frozen=True)
-class Shaped(Piece):
+class Shaped(Wrapper):
     """Another piece's records with only `columns`, and with `types` applied."""
 
-    whole: Piece
     columns: Sequence[str] | None
     types: Mapping[str, str]
-
-    @property
-    def is_indexed(self) -> bool:
-        return self.whole.is_indexed
 
     def records(self) -> Iterator[Any]:
         for number, record in enumerate(self.whole.records()):
             if not isinstance(record, dict):
                 raise InvalidError(
-                    f"{self.place(number)}: --columns and --type need records with named fields, "
+                    f"{self.place(number)}: --columns and --types need records with named fields, "
                     f"and this one is of type {type(record).__name__}."
                 )
             if self.columns is not None:
@@ -117,14 +112,6 @@ class Shaped(Piece):
                     except CAST_ERRORS:
                         raise bad_value(self.place(number), name, value, kind) from None
             yield record
-
-    def place(self, number: int) -> str:
-        return self.whole.place(number)
-
-    def cut(self, start: int, stop: int) -> Piece:
-        if self.whole.count is None:
-            return super().cut(start, stop)
-        return shaped(self.whole.cut(start, stop), self.columns, self.types)
 
 
 def shaped(piece: Piece, columns: Sequence[str] | None, types: Mapping[str, str]) -> Piece:

@@ -42,6 +42,7 @@ class ReadOptions:
             raise InvalidError(
                 f"delimiter must be one character, and no quote or newline, not {self.delimiter!r}."
             )
+        one_of("codec", self.codec, ("bytes", "example", "sequence_example", None))
         one_of("decimal", self.decimal, (".", ",", None))
         whole_number("skip_lines", self.skip_lines)
         try:

@@ -3,13 +3,14 @@
 import dataclasses
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from recordio.contents import ShardInfo, SplitInfo
+from recordio.contents import ShardInfo
 from recordio.interop.conversion.options import ReadOptions
 
+DEFAULT_SPLIT = "train"
 # Small enough to hold in memory, and large enough that opening the file again costs nothing.
 PIECE_BYTES = 4 << 20
 
@@ -73,6 +74,24 @@ class _Excerpt(Piece):
 
 
 @dataclass(frozen=True)
+class Wrapper(Piece):
+    """Another piece's records, each changed in some way."""
+
+    whole: Piece
+
+    @property
+    def is_indexed(self) -> bool:
+        return self.whole.is_indexed
+
+    def place(self, number: int) -> str:
+        return self.whole.place(number)
+
+    def cut(self, start: int, stop: int) -> Piece:
+        inner = dataclasses.replace(self.whole, count=self.count).cut(start, stop)
+        return dataclasses.replace(self, size=inner.size, count=inner.count, whole=inner)
+
+
+@dataclass(frozen=True)
 class Rows(Piece):
     """A piece of a source that can start at any record."""
 
@@ -86,27 +105,30 @@ class Rows(Piece):
     def place(self, number: int) -> str:
         return f"{self.path}: record {self.start + number}"
 
-    def cut(self, start: int, stop: int) -> Piece:
+    def cut(self, start: int, stop: int) -> Self:
         size = self._share(stop - start)
         return dataclasses.replace(self, size=size, count=stop - start, start=self.start + start)
 
-    def divided(self) -> list[Piece]:
-        step = max(1, self.count * PIECE_BYTES // max(self.size, 1))
+    def divided(self, most: int | None = None) -> list[Piece]:
+        least = -(-self.count // most) if most else 1
+        step = max(1, least, self.count * PIECE_BYTES // max(self.size, 1))
         return [self.cut(at, min(at + step, self.count)) for at in range(0, self.count, step)]
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a format needs to plan with.
-
-    `known` is the destination's metadata, which later splits must agree with. A `limit` says that
-    only so many records will be read, so that a sample need not wait for a pass over the whole.
-    """
+    """What a format needs to plan with."""
 
     options: ReadOptions
     run: Runner = run_here
+    metadata_besides: Callable[[Collection[str]], dict[str, Any]] = lambda splits: {}
+    """The destination's metadata, less that of the named splits if they are to be replaced."""
     known: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """That metadata, for the splits being planned. Their classes and types must agree with it."""
     limit: int | None = None
+    """Only so many records will be read, so a sample need not wait for a pass over the whole."""
+    shuffle: int | None = None
+    """A seed, for a format that can shuffle where it lies."""
 
 
 @dataclass(frozen=True)
@@ -115,10 +137,11 @@ class Source:
 
     pieces: list[Piece]
     metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
+    codec: str = "msgpack"
+    compression: str | None = None
     typed: bool = False
     """The pieces have already applied the user's `columns` and `types`."""
     is_whole: bool = True
     """False if the request's limit left records out."""
-    origin: SplitInfo | None = None
-    """For a dataset, how its records are stored now."""
-    shards: Callable[[], list[ShardInfo]] | None = None
+    is_shuffled: bool = False
+    shards: list[ShardInfo] | None = None

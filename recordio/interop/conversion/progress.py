@@ -1,5 +1,6 @@
 """How far a conversion has got. Tasks report, and whoever runs them listens."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,6 +25,31 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+@contextmanager
+def terminal_display(enabled: bool) -> Iterator[Display | None]:
+    """One bar on stderr, for whichever stage is running."""
+    if not (enabled and sys.stderr.isatty()):
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[records]:,} records"),
+        progress.TimeElapsedColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Planning", total=None, records=0)
+        # A task that reached its total would stop its clock for good.
+        yield lambda stage, share, records: bar.update(
+            task, description=stage, total=1.001, completed=share, records=records
+        )
 
 
 class Tally:

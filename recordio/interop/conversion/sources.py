@@ -9,11 +9,10 @@ from typing import Any
 
 from recordio.errors import InvalidError
 from recordio.interop.conversion import detection, fields
-from recordio.interop.conversion.formats import dataset, folder
+from recordio.interop.conversion.formats import dataset, examples, folder
 from recordio.interop.conversion.options import ReadOptions
-from recordio.interop.conversion.pieces import Request, Source
+from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Request, Source
 
-DEFAULT_SPLIT = "train"
 _ONLY_FOR = {
     "codec": ("TFRecord, ArrayRecord and other records of bytes", "dataset array_record mxnet"),
     "encoding": ("text", "csv jsonl json"),
@@ -36,8 +35,8 @@ def _plan_folders(paths: list[str], split: str | None, request: Request) -> dict
     if split is not None and split not in splits:
         raise InvalidError(f"{paths[0]} has no split {split!r}, only {', '.join(splits)}.")
     classes = {folder.CLASSES_KEY: folder.class_names(list(splits.values()))}
-    request = replace(request, known={**classes, **request.known})
     chosen = splits if split is None else [split]
+    request = replace(request, known={**classes, **request.metadata_besides(chosen)})
     return {name: folder.plan([splits[name]], request) for name in chosen}
 
 
@@ -48,6 +47,7 @@ def plan_sources(
     options = request.options
     paths, module = detection.identify(sources, options.format)
     _refuse_idle_options(paths[0], module, options)
+    request = replace(request, known=request.metadata_besides([split or DEFAULT_SPLIT]))
     if module == "dataset":
         planned = dataset.plan_splits(paths, split, select, request)
     elif select is not None:
@@ -60,7 +60,9 @@ def plan_sources(
     else:
         reader = importlib.import_module(f"recordio.interop.conversion.formats.{module}")
         source = reader.plan(paths, request)
-        planned = {split or DEFAULT_SPLIT: dataset.decoded(source, options.codec)}
+        if source.codec == "bytes":
+            source = examples.decoded(paths[0], source, options.codec)
+        planned = {split or DEFAULT_SPLIT: source}
     return {name: _shaped(source, options) for name, source in planned.items()}
 
 

@@ -20,6 +20,7 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
+from recordio.arguments import whole_number
 from recordio.errors import StorageError
 from recordio.interop.conversion import progress
 from recordio.interop.conversion.progress import Display, Tally
@@ -45,7 +46,7 @@ class _Worker:
         except (EOFError, pickle.UnpicklingError):
             message = (
                 f"A worker process ended with status {self._process.wait()}, perhaps for lack of "
-                "memory. Run the conversion again to resume, with fewer --workers if need be."
+                "memory. Run the conversion again to resume, with fewer --processes if need be."
             )
             inbox.put((self, "error", StorageError(message)))
         except Exception as error:
@@ -71,8 +72,11 @@ def _send(pipe: IO[bytes], message: Any) -> None:
 
 
 class LocalRunner:
-    def __init__(self, workers: int, display: Display | None = None) -> None:
-        self._workers, self._display = workers, display
+    def __init__(self, processes: int | None, display: Display | None = None) -> None:
+        if processes is None:
+            has_affinity = hasattr(os, "sched_getaffinity")
+            processes = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        self._workers, self._display = whole_number("processes", processes, least=1), display
 
     def __call__(self, stage: str, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
         tally = Tally(stage, len(tasks), self._display)

@@ -1,51 +1,61 @@
-"""The folder in which an unfinished conversion keeps what it needs to resume."""
+"""The folder in which an unfinished conversion keeps its lock and its scratch files."""
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from recordio.errors import ExistsError, InvalidError, storage_errors
+from recordio.errors import (
+    CorruptionError,
+    ExistsError,
+    InvalidError,
+    InvalidTypeError,
+    storage_errors,
+)
 from recordio.storage import durable
 from recordio.storage.locks import Lock
 
+# Only a change to the sources or options cures these, and after that nothing can be resumed.
+BAD_INPUT = (InvalidError, InvalidTypeError, CorruptionError)
+
 
 @contextmanager
-def workspace(
-    folder: str, dest: str, fingerprint: Callable[[], str], discard: Callable[[], None]
-) -> Iterator[Callable[[], None]]:
-    """Hold `folder`, and remove it on success. Work left by any other job is discarded.
-
-    Gives a check to call just before committing, which fails if the sources have changed.
-    """
-    job, note = fingerprint(), Path(folder, "job")
+def workspace(folder: str, dest: str, job: str) -> Iterator[None]:
+    """Hold `folder`, emptied of any other job's files. It stays only if resuming makes sense."""
     with storage_errors(dest):
         durable.make_folder(folder)
         lock = Lock.take(os.path.join(folder, "lock"), wait=False)
     if lock is None:
-        raise ExistsError(f"Another conversion is writing {dest}.")
-
-    def check_unchanged() -> None:
-        if fingerprint() != job:
-            raise InvalidError("A source changed while it was being converted. Run this again.")
-
+        raise ExistsError(f"Another conversion is writing {dest}. Let it finish, or stop it.")
+    note = Path(folder, "job")
     try:
         with storage_errors(dest):
             earlier = note.read_bytes() if note.exists() else None
             if earlier != job.encode():
                 if earlier:
-                    message = f"The sources or options changed, so {dest} is started afresh."
+                    message = f"The sources or options have changed, so {dest} is started afresh."
                     warnings.warn(message, stacklevel=2)
-                # The note goes first and returns last, so a crash here can't pair it with old work.
-                durable.remove(str(note))
-                discard()
-                for name in set(os.listdir(folder)) - {"lock"}:
-                    durable.remove(os.path.join(folder, name))
+                _empty(folder)
                 durable.replace_file(str(note), job.encode(), f"{note}.new")
-        yield check_unchanged
-        with storage_errors(dest):
-            durable.remove(str(note))
-            durable.remove(folder)
+        try:
+            yield
+        except BAD_INPUT:
+            _remove(folder)
+            raise
+        _remove(folder)
     finally:
         lock.release()
+
+
+def _empty(folder: str) -> None:
+    # The note goes first, so that a crash can't leave it vouching for half of the files.
+    for name in ["job", *os.listdir(folder)]:
+        if name != "lock":
+            durable.remove(os.path.join(folder, name))
+
+
+def _remove(folder: str) -> None:
+    with storage_errors(folder):
+        _empty(folder)
+        durable.remove(folder)

@@ -35,7 +35,9 @@ def _problems(sample: Sample) -> Html:
 
 def _headline(sample: Sample, noun: str) -> str:
     read = len(sample.summary.sizes)
-    parts = [f"At least {read:,} records" if sample.length is None else counted(sample.length, "record")]
+    parts = [
+        f"At least {read:,} records" if sample.length is None else counted(sample.length, "record")
+    ]
     if sample.shards:
         size = size_text(sum(shard.size for shard in sample.shards))
         parts.append(f"in {counted(len(sample.shards), noun)} of {size} in all")

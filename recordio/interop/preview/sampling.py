@@ -81,7 +81,9 @@ def sample_path(path: str, split: str | None, shown: int, seed: int, **options: 
     if source.pieces and all(piece.is_indexed for piece in source.pieces):
         records = _Indexed(source.pieces)
         sample.length, sample.is_random = records.length, True
-        drawn = np.random.default_rng(seed).choice(records.length, min(limit, records.length), False)
+        drawn = np.random.default_rng(seed).choice(
+            records.length, min(limit, records.length), False
+        )
         sample.take(sample.at(records, drawn.tolist()))
     else:
         sample.take(sample.in_order(r for piece in source.pieces for r in piece.records()))
@@ -93,7 +95,7 @@ def sample_path(path: str, split: str | None, shown: int, seed: int, **options: 
         paths = dict.fromkeys(piece.path for piece in source.pieces)
         sample.shards = [Shard(p, os.path.getsize(p), None) for p in paths if os.path.isfile(p)]
     else:
-        sample.shards = [Shard(s.filename, s.size, s.num_examples) for s in source.shards()]
+        sample.shards = [Shard(s.filename, s.size, s.num_examples) for s in source.shards]
     return sample
 
 

@@ -41,4 +41,4 @@ def plan(paths: Sequence[str], request: Request) -> Source:
     for path in paths:
         with _reader(path) as reader:
             found += _Range(path, os.path.getsize(path), reader.num_records(), 0).divided()
-    return Source(found)
+    return Source(found, codec="bytes")

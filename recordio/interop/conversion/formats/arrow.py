@@ -24,9 +24,7 @@ def _arrow_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (Error, pa.ArrowException, OSError) as error:
-        finer = "would lose data" in str(error)
-        hint = " To keep nanoseconds, use --type NAME=int or NAME=str." if finer else ""
-        raise InvalidError(f"{path}: {str(error).strip().rstrip('.')}.{hint}") from error
+        raise InvalidError(f"{path}: {str(error).strip().rstrip('.')}.") from error
 
 
 def _ipc_batches(path: str) -> tuple[Any, Iterator[Any]]:
@@ -103,12 +101,6 @@ def _joint_schema(paths: Sequence[str], options: ReadOptions) -> Any:
             schema = pa.schema(kept, schema.metadata)
             joint = pa.unify_schemas([joint or schema, schema], promote_options="permissive")
     check_names(paths[0], [*(options.columns or ()), *options.types], names)
-    assert joint is not None
-    for number, field in enumerate(joint):
-        # Python's times can't carry nanoseconds as far as the cast that the user asked for.
-        kind = {"int": pa.int64(), "str": pa.string()}.get(options.types.get(field.name, ""))
-        if kind and getattr(field.type, "unit", None):
-            joint = joint.set(number, field.with_type(kind))
     return joint
 
 

@@ -152,7 +152,7 @@ def _as_before(path: str, name: str, column: Evidence, found: Reading, earlier: 
         return wanted
     raise InvalidError(
         f"{path}: column {name!r} holds {found.kind} here, but {earlier} in the dataset so far. "
-        f"Convert every split with --type {name}={found.kind}."
+        f"Convert every split with --types {name}={found.kind}."
     )
 
 
@@ -185,7 +185,7 @@ def plan(paths: Sequence[str], request: Request) -> Source:
                 place, cell = example
                 warnings.warn(
                     f"{place}: {files.shorten(cell)} makes all of column {name!r} text. "
-                    f"If that is right, say so with --type {name}=str.",
+                    f"If that is right, say so with --types {name}=str.",
                     stacklevel=2,
                 )
         if column.values or name in options.types:

@@ -1,2 +1,150 @@
-def decoded(source, codec):
-    return source
+"""Whatever `recordio.open` reads: our own datasets, TFRecord files and TFDS folders."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import recordio
+from recordio.contents import DatasetInfo, ShardInfo
+from recordio.errors import InvalidError
+from recordio.interop.conversion import files
+from recordio.interop.conversion.formats import examples
+from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Piece, Request, Rows, Source
+from recordio.interop.tfrecord import sources as tfrecord
+from recordio.reading.paths import find
+
+Where = str | list[str]
+
+# Each part that touches a TFRecord file scans all of it for offsets.
+_MOST_PIECES_PER_TFRECORD = 16
+
+
+@dataclass(frozen=True)
+class _Range(Rows):
+    """The dataset's repr names its records, and it refuses to read any that have been replaced."""
+
+    dataset: recordio.Dataset
+
+    def records(self) -> Iterator[Any]:
+        if self.count == 1:
+            return iter([self.dataset[self.start]])
+        return iter(self.dataset[self.start : self.start + self.count])
+
+    def place(self, number: int) -> str:
+        location = self.dataset.locate(self.start + number)
+        return f"{location.filename}: record {location.record}"
+
+
+@dataclass(frozen=True)
+class _Compressed(Piece):
+    """A TFRecord file that can only be read in order."""
+
+    codec: Any
+
+    def records(self) -> Iterator[Any]:
+        return iter(recordio.open(self.path, codec=self.codec))
+
+
+def recognises(path: str) -> bool:
+    return tfrecord.identify(find(path)) is not None
+
+
+def _selections(info: DatasetInfo, split: str | None, select: str | None) -> dict[str, str]:
+    """What to read, by the name to write it under."""
+    if select is not None:
+        lengths = {name: each.shard_lengths for name, each in info.splits.items()}
+        names = dict.fromkeys(each.splitname for each in recordio.resolve_split(select, lengths))
+        return {split or "+".join(names) or DEFAULT_SPLIT: select}
+    if split is None:
+        return {name: name for name in info.splits}
+    return {split: next(iter(info.splits)) if len(info.splits) == 1 else split}
+
+
+def _shards(info: DatasetInfo, dataset: recordio.Dataset) -> list[ShardInfo]:
+    by_name = {shard.filename: shard for split in info.splits.values() for shard in split.shards}
+    return [by_name[name] for name in dict.fromkeys(step.filename for step in dataset.plan)]
+
+
+def _plan_selection(
+    where: Where, info: DatasetInfo, select: str, request: Request, is_tfrecord: bool
+) -> Source:
+    codec: Any = request.options.codec
+    dataset = recordio.open(where, select, codec=codec, threads=None if request.limit else 1)
+    lengths = {name: each.shard_lengths for name, each in info.splits.items()}
+    names = [each.splitname for each in recordio.resolve_split(select, lengths)]
+    splits = [info.splits[name] for name in names] or [info.splits.get(select)]
+    shards = _shards(info, dataset)
+    stored = sum(shard.num_examples for shard in shards) or 1
+    size = len(dataset) * sum(shard.raw_size for shard in shards) // stored
+    whole = _Range(info.path, size, len(dataset), 0, dataset)
+    if is_tfrecord:
+        pieces, start = [], 0
+        for step in dataset.plan:
+            file = whole.cut(start, start := start + step.num_examples)
+            pieces += file.divided(_MOST_PIECES_PER_TFRECORD)
+    elif request.shuffle is None:
+        pieces = whole.divided()
+    else:
+        pieces = replace(whole, dataset=dataset.shuffle(request.shuffle)).divided()
+    is_bytes = codec in (None, "bytes") and all(s and s.codec == "bytes" for s in splits)
+    if is_tfrecord and is_bytes and codec is None:
+        examples.suggest_codec(info.path, pieces)
+    return Source(
+        pieces,
+        {key: value for split in splits if split for key, value in split.metadata.items()},
+        codec="bytes" if is_bytes else "msgpack",
+        compression="zstd" if any(s and s.compression == "zstd" for s in splits) else None,
+        is_shuffled=request.shuffle is not None and not is_tfrecord,
+        shards=shards,
+    )
+
+
+def _plan_one(
+    where: Where, split: str | None, select: str | None, request: Request
+) -> dict[str, Source]:
+    codec, is_url = request.options.codec, isinstance(where, str) and files.is_url(where)
+    found = None if is_url else tfrecord.identify(find(where))
+    if found and found.compression:
+        if select not in (None, "all", DEFAULT_SPLIT):
+            raise InvalidError(
+                f"{found.path} is compressed, so {select!r} can't be selected from it. "
+                "Convert it whole, and select from the result."
+            )
+        paths = found.splits[DEFAULT_SPLIT].paths
+        pieces: list[Piece] = [_Compressed(p, files.content_size(p), None, codec) for p in paths]
+        if codec is None:
+            examples.suggest_codec(found.path, pieces)
+        source = Source(pieces, codec="bytes" if codec in (None, "bytes") else "msgpack")
+        return {split or DEFAULT_SPLIT: source}
+    info = recordio.info(where)
+    return {
+        name: _plan_selection(where, info, text, request, found is not None)
+        for name, text in _selections(info, split, select).items()
+    }
+
+
+def _joined(first: Source, second: Source) -> Source:
+    for key in ("classes", "class_names"):
+        if first.metadata.get(key) != second.metadata.get(key):
+            raise InvalidError("The datasets have different classes, so their labels don't agree.")
+    return Source(
+        first.pieces + second.pieces,
+        first.metadata | second.metadata,
+        codec=first.codec if first.codec == second.codec else "msgpack",
+        compression=first.compression or second.compression,
+    )
+
+
+def plan_splits(
+    paths: Sequence[str], split: str | None, select: str | None, request: Request
+) -> dict[str, Source]:
+    """Loose files form one dataset. Of several datasets, splits of one name follow each other."""
+    groups: list[Where] = [list(paths)] if all(map(os.path.isfile, paths)) else list(paths)
+    if len(groups) > 1:
+        request = replace(request, shuffle=None)
+    planned: dict[str, Source] = {}
+    for where in groups:
+        for name, source in _plan_one(where, split, select, request).items():
+            planned[name] = _joined(planned[name], source) if name in planned else source
+    return planned

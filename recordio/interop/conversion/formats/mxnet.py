@@ -109,4 +109,4 @@ def plan(paths: Sequence[str], request: Request) -> Source:
                 stop = _next_record(file, start + pieces.PIECE_BYTES) or size
                 found.append(_Span(path, stop - start, None, start, has_headers))
                 start = stop
-    return Source(found)
+    return Source(found, codec="msgpack" if has_headers else "bytes")

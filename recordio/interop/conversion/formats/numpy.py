@@ -58,18 +58,12 @@ def _header(file: IO[bytes], place: str) -> _Header:
 
 
 def plain(value: Any) -> Any:
-    """A numpy value as a record holds it: numbers stay numpy, and the rest becomes Python's."""
+    """A numpy value as a record holds it: text becomes str, and a struct becomes a dict."""
     dtype = value.dtype
-    if dtype.kind in "biufc":
+    if dtype.kind in "biufcmM":
         return value if dtype.isnative else value.astype(dtype.newbyteorder("="))
     if dtype.names:
         return {name: plain(value[name]) for name in dtype.names}
-    if dtype.kind in "mM" and np.datetime_data(dtype)[0] in ("ns", "ps", "fs", "as"):
-        # Python's times stop at microseconds, and numpy turns finer ones into bare integers.
-        coarse = value.astype(f"{dtype.kind}8[us]")
-        if not np.array_equal(coarse, value, equal_nan=True):
-            raise ValueError(f"{value} is finer than a microsecond. Save it as int64 instead.")
-        value = coarse
     return value.tolist()
 
 

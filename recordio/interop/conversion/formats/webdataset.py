@@ -66,7 +66,7 @@ class _Tar(Piece):
         except (ValueError, TypeError, EOFError, RecursionError) as error:
             raise InvalidError(
                 f"{self.path}: {name!r} can't be decoded: {error}. "
-                f"To keep such members as they are, use --type {field}=bytes."
+                f"To keep such members as they are, use --types {field}=bytes."
             ) from None
 
     def _members(self) -> Iterator[tuple[str, bytes]]:

@@ -1,0 +1,95 @@
+import json
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+import recordio
+from recordio_cli import source_options as source
+from recordio_cli.output import JsonOption, show, show_json
+
+
+class Mode(StrEnum):
+    create = "create"
+    append = "append"
+    overwrite = "overwrite"
+
+
+class Compression(StrEnum):
+    keep = "keep"
+    zstd = "zstd"
+    none = "none"
+
+
+def run(
+    sources: Annotated[list[str], typer.Argument(help="Files, folders or globs of one format.")],
+    dest: Annotated[
+        str, typer.Argument(help="A dataset's folder, or a .jsonl, .parquet or .tfrecord file.")
+    ],
+    split: Annotated[
+        str | None,
+        typer.Option(help="The split to write. By default 'train', or all that the source has."),
+    ] = None,
+    select: Annotated[
+        str | None, typer.Option(help="What to read of a dataset, such as 'train[:10%]'.")
+    ] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(help="recordio, jsonl, parquet or tfrecord. By default, from DEST's ending."),
+    ] = None,
+    shuffle: Annotated[
+        int | None, typer.Option(metavar="SEED", help="Write the records in a random order.")
+    ] = None,
+    format: source.Format = None,
+    columns: source.Columns = None,
+    types: source.Types = None,
+    codec: source.Codec = None,
+    encoding: source.Encoding = "utf-8",
+    delimiter: source.Delimiter = None,
+    decimal: source.Decimal = None,
+    names: source.Names = None,
+    skip_lines: source.SkipLines = 0,
+    quoting: source.Quoting = True,
+    mode: Annotated[Mode, typer.Option(help="What to do if it exists.")] = Mode.create,
+    shard_size: Annotated[str | None, typer.Option(help="The most in a shard, as '256MB'.")] = None,
+    shard_records: Annotated[int | None, typer.Option(help="The most records in a shard.")] = None,
+    compression: Annotated[
+        Compression, typer.Option(help="'keep' compresses if the source dataset is compressed.")
+    ] = Compression.keep,
+    metadata: Annotated[str | None, typer.Option(help="A JSON object to store.")] = None,
+    processes: Annotated[int | None, typer.Option(help="By default, one per core.")] = None,
+    progress: Annotated[bool, typer.Option(help="Show a bar on a terminal.")] = True,
+    as_json: JsonOption = False,
+) -> None:
+    """Convert other formats to a dataset, or a dataset to another format.
+
+    Reads JSON Lines, JSON, CSV, TSV, Parquet, Arrow, .npy, .npz, folders of files, WebDataset,
+    MXNet .rec, ArrayRecord, TFRecord, TFDS and recordio. DEST gets the whole result or nothing.
+    After a kill, the same command resumes.
+    """
+    options: dict[str, Any] = {
+        **source.collect(locals()),
+        "to": to,
+        "mode": mode.value,
+        "compression": None if compression is Compression.none else compression.value,
+    }
+    try:
+        options["metadata"] = None if metadata is None else json.loads(metadata)
+    except (ValueError, RecursionError) as error:
+        raise typer.BadParameter(f"it is not JSON: {error}", param_hint="--metadata") from None
+    counts = recordio.convert(
+        sources,
+        dest,
+        split,
+        select=select,
+        shuffle=shuffle,
+        shard_size=shard_size,
+        shard_records=shard_records,
+        processes=processes,
+        progress=progress,
+        **options,
+    )
+    if as_json:
+        show_json({"path": dest, "records": sum(counts.values()), "splits": counts})
+    else:
+        show(f"Wrote {count:,} records of {name} to {dest}." for name, count in counts.items())

@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recordio_cli import source_options as source
+from recordio_cli.output import FAILED, JsonOption, say, show, show_json
+
+
+def run(
+    path: Annotated[str, typer.Argument(help="A dataset, or anything that `convert` reads.")],
+    split: Annotated[str | None, typer.Argument(help="Such as 'train[4:9]'.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
+        "preview.html"
+    ),
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", min=0, max=1000, help="How many records to show.")
+    ] = 20,
+    seed: Annotated[int, typer.Option(min=0, help="Draws another sample.")] = 0,
+    format: source.Format = None,
+    columns: source.Columns = None,
+    types: source.Types = None,
+    codec: source.Codec = None,
+    encoding: source.Encoding = "utf-8",
+    delimiter: source.Delimiter = None,
+    decimal: source.Decimal = None,
+    names: source.Names = None,
+    skip_lines: source.SkipLines = 0,
+    quoting: source.Quoting = True,
+    as_json: JsonOption = False,
+) -> None:
+    """Write one self-contained page: the fields, sample records, and charts of sizes."""
+    options = source.collect(locals())
+    if output.suffix.lower() not in (".html", ".htm"):
+        # The page replaces what is there, which must not be somebody's data.
+        raise typer.BadParameter("the name must end in .html", param_hint="--output")
+    from recordio.interop.preview import page_html, sample_path
+
+    sample = sample_path(path, split, limit, seed, **options)
+    output.write_bytes(page_html(f"{path} {split}" if split else path, sample).encode())
+    for problem in sample.problems[:1]:
+        say(f"recordio: {problem}")
+    if as_json:
+        show_json({"path": str(output), "records": sample.length, "problems": sample.problems})
+    else:
+        show([f"Wrote {output}."])
+    if sample.problems:
+        raise typer.Exit(FAILED)

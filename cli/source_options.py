@@ -1,0 +1,50 @@
+"""The options that say how to read a source, for every command that takes one."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+Format = Annotated[
+    str | None, typer.Option("--format", help="The source's format, where it can't be told.")
+]
+Columns = Annotated[
+    list[str] | None, typer.Option("--columns", help="Keep only this field. May be repeated.")
+]
+Types = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--types",
+        metavar="NAME=TYPE",
+        help="A field's type: str, int, float, bool, decimal, date, time, datetime, json, bytes, "
+        "or a dtype such as float32. May be repeated.",
+    ),
+]
+Codec = Annotated[
+    str | None, typer.Option("--codec", help="Decode bytes as 'example' or 'sequence_example'.")
+]
+Encoding = Annotated[str, typer.Option("--encoding", help="Of CSV, TSV and JSON.")]
+Delimiter = Annotated[str | None, typer.Option("--delimiter", help=r"Between cells; \t for a tab.")]
+Decimal = Annotated[str | None, typer.Option("--decimal", help="The decimal mark: . or ,")]
+Names = Annotated[
+    str | None, typer.Option("--names", metavar="A,B,C", help="Columns of a table with no header.")
+]
+SkipLines = Annotated[int, typer.Option("--skip-lines", help="Lines above each file's header.")]
+Quoting = Annotated[
+    bool, typer.Option("--quoting/--no-quoting", help="Whether quotes in a table enclose cells.")
+]
+
+
+def collect(given: Mapping[str, Any]) -> dict[str, Any]:
+    """From a command's parameters to the arguments of the same names in Python."""
+    pairs = [text.rpartition("=") for text in given["types"] or ()]
+    if not all(name for name, _, _ in pairs):
+        raise typer.BadParameter("write it as NAME=TYPE, such as id=str", param_hint="--types")
+    unchanged = ("format", "codec", "encoding", "decimal", "skip_lines", "quoting")
+    return {
+        **{name: given[name] for name in unchanged},
+        "columns": given["columns"] or None,
+        "types": {name: kind for name, _, kind in pairs},
+        "delimiter": "\t" if given["delimiter"] == r"\t" else given["delimiter"],
+        "names": given["names"] and given["names"].split(","),
+    }

@@ -1,0 +1,149 @@
+"""`convert`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+from recordio.arguments import byte_size, one_of, whole_number
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.format.documents import checked_metadata
+from recordio.format.names import SHARD_SUFFIX
+from recordio.interop.conversion import destinations, detection, files
+from recordio.interop.conversion.exporting import TARGETS
+from recordio.interop.conversion.importing import Output
+from recordio.interop.conversion.options import ReadOptions
+from recordio.interop.conversion.pieces import Request, Runner
+from recordio.interop.conversion.progress import terminal_display
+from recordio.interop.conversion.sources import name_and_selection, plan_sources
+from recordio.interop.conversion.workers import LocalRunner
+from recordio.pipeline.chain import checked_seed
+from recordio.reading.paths import Path, Paths, absolute
+
+
+def convert(
+    sources: Paths,
+    dest: Path,
+    split: str | None = None,
+    *,
+    select: str | None = None,
+    format: str | None = None,
+    to: Literal["recordio", "jsonl", "parquet", "tfrecord"] | None = None,
+    shuffle: int | None = None,
+    columns: Sequence[str] | None = None,
+    types: Mapping[str, str] | None = None,
+    codec: Literal["bytes", "example", "sequence_example"] | None = None,
+    encoding: str = "utf-8",
+    delimiter: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    names: Sequence[str] | None = None,
+    skip_lines: int = 0,
+    quoting: bool = True,
+    mode: Literal["create", "append", "overwrite"] = "create",
+    shard_size: int | str | None = None,
+    shard_records: int | None = None,
+    compression: Literal["zstd", "keep"] | None = "keep",
+    metadata: Mapping[str, Any] | None = None,
+    processes: int | Runner | None = None,
+    progress: bool = True,
+) -> dict[str, int]:
+    """Convert files to a dataset, or to one file of another format. Returns each split's count.
+
+    `dest` gets the whole result or nothing. After a kill, the same call resumes.
+
+    Args:
+        sources: Files, folders or globs, all of one format. Their records follow each other.
+        dest: A dataset's folder, or a file whose ending or `to` gives its format.
+        split: The split to write, "train" by default. Of a source that has splits, the one to
+            take; by default, all.
+        select: What to read of a dataset, such as "train[:10%]", to be written as `split`.
+        format: The sources' format, where their names and content don't tell.
+        to: The format to write, where the ending of `dest` doesn't tell.
+        shuffle: A seed. The records are written in a random order.
+        columns: Keep only these fields.
+        types: A type by field: "str", "int", "float", "bool", "decimal", "date", "time",
+            "datetime", "json", "bytes", or a numpy dtype such as "float32".
+        codec: Decode records of bytes as tf.train.Examples or SequenceExamples.
+        encoding: Of CSV, TSV and JSON.
+        delimiter: Between cells. By default, found from the file.
+        decimal: The decimal mark in cells, where the file doesn't tell.
+        names: The columns of a table that has no header.
+        skip_lines: Lines to pass over at the start of each file, such as a title.
+        quoting: False if quotes in a table are ordinary text.
+        mode: What to do if the split or file exists.
+        shard_size: As for `Writer`.
+        shard_records: As for `Writer`.
+        compression: "zstd" or None. "keep" compresses if the source is a compressed dataset.
+        metadata: Any JSON object, added to what the source provides.
+        processes: How many to use; by default, one per core. They never change the result.
+        progress: Show a bar, if stderr is a terminal.
+    """
+    paths, dest = _paths(sources), _paths([dest])[0]
+    to = _target(dest, to)
+    options = ReadOptions(
+        one_of("format", format, (*detection.MODULES, None)),
+        *(columns, dict(types or {}), codec, encoding, delimiter, decimal, names),
+        *(skip_lines, quoting),
+    )
+    output = Output(
+        dest,
+        one_of("mode", mode, ("create", "append", "overwrite")),
+        None if shard_size is None else byte_size("shard_size", shard_size),
+        None if shard_records is None else whole_number("shard_records", shard_records, least=1),
+        one_of("compression", compression, ("zstd", "keep", None)),
+        checked_metadata(metadata),
+    )
+    if to != "recordio" and (shard_size or shard_records or metadata or compression == "zstd"):
+        raise InvalidError(f"A {to} file takes no shard size, compression or metadata.")
+    _refuse_nesting(paths, dest)
+    split, select = name_and_selection(split, select)
+    seed = None if shuffle is None else checked_seed(shuffle)
+    with terminal_display(progress) as display:
+        run = processes if callable(processes) else LocalRunner(processes, display)
+        job = destinations.Job(
+            paths[0] if len(paths) == 1 else f"{paths[0]} and the other sources",
+            partial(plan_sources, paths, split, select),
+            Request(options, run, shuffle=seed),
+            output,
+            (options, to, seed, list(vars(output).values())[1:]),
+        )
+        if to == "recordio" and not dest.endswith(SHARD_SUFFIX):
+            return destinations.write_dataset(job)
+        return destinations.write_file(job, to)
+
+
+def _paths(given: Any) -> list[str]:
+    is_one = isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable)
+    paths = []
+    for path in [given] if is_one else given:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise InvalidTypeError(
+                f"Expected a path, not {files.shorten(path)}. recordio.write takes records."
+            )
+        paths.append(os.path.expanduser(path))
+    if not paths:
+        raise InvalidError("There are no sources to convert.")
+    return paths
+
+
+def _target(dest: str, to: str | None) -> Any:
+    """A name such as out.csv is more likely a mistake than the name of a dataset's folder."""
+    named = detection.format_by_name(dest)
+    if to is None and named not in (None, "recordio", *TARGETS):
+        raise InvalidError(
+            f"{dest} is the destination, and {named} isn't a format that can be written. "
+            f"Name a dataset's folder, or choose with --to: recordio, {', '.join(TARGETS)}."
+        )
+    to = one_of("to", to or named or "recordio", ("recordio", *TARGETS))
+    if to == "parquet" and dest.endswith(".gz"):
+        raise InvalidError(f"Parquet is compressed within, so {dest} can't end in .gz.")
+    return to
+
+
+def _refuse_nesting(paths: list[str], dest: str) -> None:
+    """A dataset may be converted onto itself, but a folder of files would swallow its output."""
+    target = os.path.realpath(absolute(dest))
+    for path in filter(os.path.isdir, paths):
+        folder = os.path.realpath(path)
+        if os.path.commonpath([folder, target]) == folder and not detection.is_dataset_folder(path):
+            raise InvalidError(f"{dest} is inside the source {path}. Write it somewhere else.")
