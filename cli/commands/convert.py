@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 import recordio
-from recordio_cli import source_options as source
-from recordio_cli.output import JsonOption, show, show_json
+from .. import source_options as source
+from ..output import JsonOption, show, show_json
 
 
 class Mode(StrEnum):

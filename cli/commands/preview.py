@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from recordio_cli import source_options as source
-from recordio_cli.output import FAILED, JsonOption, say, show, show_json
+from .. import source_options as source
+from ..output import FAILED, JsonOption, say, show, show_json
 
 
 def run(
