@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import recordio
+
 from .. import source_options as source
 from ..output import JsonOption, show, show_json
 

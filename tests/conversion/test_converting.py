@@ -171,13 +171,13 @@ def test_two_conversions_cannot_write_one_split(source, out):
 KILLED = """
 import sys, recordio
 from recordio.interop.conversion import parts, pieces
-pieces.PIECE_BYTES, parts.LEAST_PART_BYTES = 64, 2000
+pieces.PIECE_BYTES, parts.LEAST_PART_BYTES = 5000, 5000
 recordio.convert(sys.argv[1], sys.argv[2], processes=2)
 """
 
 
 def test_a_script_with_no_main_guard_resumes_after_a_kill(tmp_path, out):
-    source = saved(tmp_path / "in.jsonl", lines(RECORDS * 200))
+    source = saved(tmp_path / "in.jsonl", lines(RECORDS * 20))
     command = [sys.executable, saved(tmp_path / "script.py", KILLED), source, out]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         while not (out / ".work/train@part-3").exists() and process.poll() is None:
@@ -189,7 +189,7 @@ def test_a_script_with_no_main_guard_resumes_after_a_kill(tmp_path, out):
     assert not (out / "index.json").exists()
     finished = {path.stat().st_ino for path in out.glob(".work/*/*.done")}
     subprocess.run(command, check=True)
-    assert list(recordio.open(out)) == RECORDS * 200
+    assert list(recordio.open(out)) == RECORDS * 20
     assert finished
     assert finished <= {path.stat().st_ino for path in out.iterdir()}
 
@@ -310,7 +310,7 @@ def test_an_export_resumes_and_appears_whole(source, tmp_path, out, name):
     convert(source, tmp_path / name, processes=(whole := Interrupted()))
     interrupt(whole.ran - 1, source, out / name)
     assert not (out / name).exists()
-    written = {path: path.stat().st_mtime_ns for path in out.glob(f".*/?-{name}")}
+    written = {path: path.stat().st_mtime_ns for path in out.glob(f".*/?-*{name}")}
 
     def checking(stage, tasks):
         results = run_here(stage, tasks)

@@ -25,7 +25,9 @@ def export(tmp_path):
 
 
 def test_json_lines_are_read_back_equal_by_the_standard_library(export):
-    records = [{"n": 2**70 + n, "s": "é\u2028\n", "x": [0.1, float("inf"), None]} for n in range(200)]
+    records = [
+        {"n": 2**70 + n, "s": "é\u2028\n", "x": [0.1, float("inf"), None]} for n in range(200)
+    ]
     content = gzip.decompress(export(records, "a.jsonl.gz").read_bytes())
     assert exact(list(map(json.loads, content.splitlines()))) == exact(records)
 
@@ -42,12 +44,17 @@ def test_values_that_json_lacks_have_a_plain_form(export):
 def test_parquet_has_one_schema_that_suits_the_last_record_too(export):
     records = [{"a": n, "b": None} for n in range(900)] + [{"a": 0.5, "b": "x", "c": [1]}]
     expected = [{"c": None, **record, "a": float(record["a"])} for record in records]
-    assert exact(pq.read_table(export(records, "a.parquet", processes=2)).to_pylist()) == exact(expected)
+    assert exact(pq.read_table(export(records, "a.parquet", processes=2)).to_pylist()) == exact(
+        expected
+    )
 
 
 @pytest.mark.parametrize(
     "records",
-    [[b"a", b""], [{"image": np.full((n, 4, 3), n, "u1"), "v": np.ones(3, "f4")} for n in range(50)]],
+    [
+        [b"a", b""],
+        [{"image": np.full((n, 4, 3), n, "u1"), "v": np.ones(3, "f4")} for n in range(50)],
+    ],
 )
 def test_records_return_from_parquet_as_they_were(export, tmp_path, records):
     recordio.convert(export(records, "a.parquet"), tmp_path / "back", processes=1)
@@ -59,7 +66,9 @@ def test_records_return_from_tfrecord_as_features(export, tmp_path):
     with pytest.warns(UserWarning, match="--codec example"):
         recordio.convert(path, tmp_path / "raw")
     recordio.convert(path, tmp_path / "back", codec="example", types={"s": "str"})
-    assert exact(list(recordio.open(tmp_path / "back"))) == exact([{"n": np.int64([1]), "s": ["é"]}])
+    assert exact(list(recordio.open(tmp_path / "back"))) == exact(
+        [{"n": np.int64([1]), "s": ["é"]}]
+    )
 
 
 @pytest.mark.parametrize(

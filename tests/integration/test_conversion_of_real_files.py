@@ -39,7 +39,9 @@ def test_csv(shared_data, converted):
 
 @pytest.mark.parametrize("name", ["taxi/data.parquet", "c4/c4-train-00000-of-01637.parquet"])
 def test_parquet(shared_data, converted, name):
-    assert exact(converted(shared_data / name)) == exact(pq.read_table(shared_data / name).to_pylist())
+    assert exact(converted(shared_data / name)) == exact(
+        pq.read_table(shared_data / name).to_pylist()
+    )
 
 
 @pytest.mark.parametrize("name", ["train", "validation"])

@@ -12,18 +12,18 @@ from recordio.reading.paths import natural_order
 
 # The module in `formats` that reads each.
 MODULES = {
-    **{"jsonl": "jsonl", "json": "json", "csv": "csv", "tsv": "csv"},
-    **{"parquet": "arrow", "arrow": "arrow", "npy": "numpy", "npz": "numpy"},
-    **{"folder": "folder", "webdataset": "webdataset", "mxnet": "mxnet", "mxnet-image": "mxnet"},
-    **{"array-record": "array_record", "tfrecord": "dataset", "recordio": "dataset"},
+    "jsonl": "jsonl", "json": "json", "csv": "csv", "tsv": "csv",
+    "parquet": "arrow", "arrow": "arrow", "npy": "numpy", "npz": "numpy",
+    "folder": "folder", "webdataset": "webdataset", "mxnet": "mxnet", "mxnet-image": "mxnet",
+    "array-record": "array_record", "tfrecord": "dataset", "recordio": "dataset",
 }
 _ENDINGS = {
-    **{"jsonl": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl", "json": "json"},
-    **{"csv": "csv", "tsv": "tsv", "tab": "tsv", "npy": "npy", "npz": "npz"},
-    **{"parquet": "parquet", "pq": "parquet", "arrow": "arrow", "arrows": "arrow"},
-    **{"feather": "arrow", "tar": "webdataset", "tgz": "webdataset", "rec": "mxnet"},
-    **{"array_record": "array-record", "arrayrecord": "array-record", "rio": "recordio"},
-    **{"tfrecord": "tfrecord", "tfrecords": "tfrecord", "tfrec": "tfrecord"},
+    "jsonl": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl", "json": "json",
+    "csv": "csv", "tsv": "tsv", "tab": "tsv", "npy": "npy", "npz": "npz",
+    "parquet": "parquet", "pq": "parquet", "arrow": "arrow", "arrows": "arrow",
+    "feather": "arrow", "tar": "webdataset", "tgz": "webdataset", "rec": "mxnet",
+    "array_record": "array-record", "arrayrecord": "array-record", "rio": "recordio",
+    "tfrecord": "tfrecord", "tfrecords": "tfrecord", "tfrec": "tfrecord",
 }
 _MAGICS = {
     b"PAR1": "parquet",
