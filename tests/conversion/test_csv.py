@@ -84,7 +84,7 @@ def test_one_stray_cell_among_numbers_is_pointed_out(read):
 
 @pytest.mark.parametrize("cell", ["$5", "(0.5)", "0.5-", "\u22120.5", "7 %", "3,17"])
 def test_amounts_that_stay_text_are_pointed_out(read, cell):
-    with pytest.warns(UserWarning, match="line 2: .* makes all of column 'b' text"):
+    with pytest.warns(UserWarning, match=r"line 2: .* makes all of column 'b' text"):
         assert read("a.csv", f'a,b\n0.5,"{cell}"\n') == [{"a": 0.5, "b": cell}]
 
 

@@ -114,6 +114,18 @@ def test_a_tfds_folder_keeps_every_split_decoded(shared_data, tmp_path, name, co
     assert exact(list(recordio.open(tmp_path, "all"))) == exact(expected)
 
 
+def test_a_tfds_folder_of_array_records_decodes_as_its_tfrecord_twin(shared_data, tmp_path, converted):
+    original, folder = shared_data / "c4/tfds", tmp_path / "tfds"
+    folder.mkdir()
+    for path in [*original.glob("*array_record*"), original / "features.json"]:
+        (folder / path.name).symlink_to(path)
+    info = json.loads((original / "dataset_info.json").read_text())
+    info |= {"name": "c4", "fileFormat": "array_record"}
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+    expected = list(recordio.open(original, "train[120:260]"))
+    assert converted(folder, split="train[120:260]") == expected
+
+
 def test_a_folder_that_hugging_face_saved(tmp_path, converted):
     saved = datasets.Dataset.from_dict({"text": ["a", None, "c"], "ids": [[1], [], [2, 3]]})
     saved.save_to_disk(tmp_path / "saved", num_shards=2)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -81,9 +82,16 @@ def convert(
     paths, dest = _paths(sources), _paths([dest])[0]
     to = _target(dest, to)
     options = ReadOptions(
-        one_of("format", format, (*detection.MODULES, None)),
-        *(columns, dict(types or {}), codec, encoding, delimiter, decimal, names),
-        *(skip_lines, quoting),
+        format=format,
+        columns=columns,
+        types=dict(types or {}),
+        codec=codec,
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        names=names,
+        skip_lines=skip_lines,
+        quoting=quoting,
     )
     output = Output(
         dest,
@@ -105,7 +113,7 @@ def convert(
             partial(plan_sources, paths, split, select),
             Request(options, run, shuffle=seed),
             output,
-            (options, to, seed, list(vars(output).values())[1:]),
+            (options, to, seed, replace(output, dest="")),
         )
         if to == "recordio" and not dest.endswith(SHARD_SUFFIX):
             return destinations.write_dataset(job)

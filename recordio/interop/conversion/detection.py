@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from recordio.arguments import one_of
 from recordio.errors import InvalidError, NotFoundError, storage_errors
 from recordio.interop.conversion import files
 from recordio.interop.conversion.formats import dataset, folder, mxnet
@@ -125,6 +126,7 @@ def _by_trial(path: str) -> str:
 
 def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
     """The paths to read, in order, and the module that reads them all."""
+    one_of("format", named, (*MODULES, None))
     found = [
         each for source in sources for path in _expand(source) for each in _identify(path, named)
     ]

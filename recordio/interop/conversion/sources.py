@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from recordio.errors import InvalidError
+from recordio.errors import Error, InvalidError
 from recordio.interop.conversion import detection, fields
-from recordio.interop.conversion.formats import dataset, examples, folder
+from recordio.interop.conversion.formats import array_record, dataset, examples, folder
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Request, Source
 
@@ -43,7 +43,7 @@ def _plan_folders(paths: list[str], split: str | None, request: Request) -> dict
 def plan_sources(
     sources: Sequence[str], split: str | None, select: str | None, request: Request
 ) -> dict[str, Source]:
-    """Each split to write, by name. `select` is what to read of a dataset; `split`, its new name."""
+    """Each split to write, by name. `select` is what to read of a dataset; `split` names it."""
     options = request.options
     paths, module = detection.identify(sources, options.format)
     _refuse_idle_options(paths[0], module, options)
@@ -89,10 +89,20 @@ def only_split(path: str, planned: dict[str, Source]) -> Source:
     return next(iter(planned.values()))
 
 
-def sample_source(path: str, split: str | None, limit: int | None, **options: Any) -> Source:
-    """One split of a source, planned for reading no more than `limit` records."""
+def plan_sample(path: str, split: str | None, limit: int | None, **options: Any) -> dict[str, Source]:
+    """The splits of a source, planned for reading no more than `limit` records."""
     request = Request(ReadOptions(**options), limit=limit)
-    return only_split(path, plan_sources([path], *name_and_selection(split, None), request))
+    return plan_sources([path], *name_and_selection(split, None), request)
+
+
+def needs_converting(path: str, format: str | None = None) -> bool:
+    """Whether the path is a source for `read_source`, and not one that `recordio.open` takes."""
+    try:
+        paths, module = detection.identify([path], format)
+    except Error:
+        # Whoever named a format should hear why it fails; anyone else, why opening does.
+        return format is not None
+    return module != "dataset" or array_record.is_tfds_folder(paths[0])
 
 
 def read_source(
@@ -103,5 +113,5 @@ def read_source(
     Give a `limit` if there is one: a CSV file's types then come from its first rows alone, and
     not from a pass over the whole. `options` are those of `ReadOptions`.
     """
-    source = sample_source(os.fspath(path), split, limit, **options)
+    source = only_split(str(path), plan_sample(os.fspath(path), split, limit, **options))
     return itertools.islice((r for piece in source.pieces for r in piece.records()), limit)

@@ -21,7 +21,7 @@ def join(children: Iterable[object]) -> Html:
     return Html("".join(map(_escape, children)))
 
 
-def tag(name: str, *children: object, **attributes: object) -> Html:
+def tag(name: str, /, *children: object, **attributes: object) -> Html:
     """An element. In an attribute's name, a trailing `_` is dropped and others become `-`."""
     listed = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_escape(value)}"'

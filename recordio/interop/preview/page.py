@@ -41,7 +41,8 @@ def _headline(sample: Sample, noun: str) -> str:
     if sample.shards:
         size = size_text(sum(shard.size for shard in sample.shards))
         parts.append(f"in {counted(len(sample.shards), noun)} of {size} in all")
-    return " ".join(parts)
+    splits = ", ".join(f"{name} {count:,}" for name, count in sample.splits.items())
+    return " ".join(parts) + (f": {splits}" if len(sample.splits) > 1 else "")
 
 
 def _basis(count: int, sample: Sample) -> Html:

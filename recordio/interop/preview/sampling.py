@@ -25,6 +25,7 @@ class Sample:
 
     shown: int
     length: int | None = None
+    splits: dict[str, int] = field(default_factory=dict)
     is_random: bool = False
     summary: Summary = field(default_factory=Summary)
     rows: dict[int, dict[str, Html]] = field(default_factory=dict)
@@ -73,29 +74,30 @@ class Sample:
 
 def sample_path(path: str, split: str | None, shown: int, seed: int, **options: Any) -> Sample:
     """Records drawn at random from a dataset or a folder; of any other source, the first ones."""
-    from recordio.interop.conversion.sources import sample_source
+    from recordio.interop.conversion.sources import plan_sample
 
     limit = max(_SUMMARISED, shown)
-    source = sample_source(path, split, limit + 1, **options)
-    sample = Sample(shown, metadata=source.metadata)
-    if source.pieces and all(piece.is_indexed for piece in source.pieces):
-        records = _Indexed(source.pieces)
-        sample.length, sample.is_random = records.length, True
-        drawn = np.random.default_rng(seed).choice(
-            records.length, min(limit, records.length), False
-        )
-        sample.take(sample.at(records, drawn.tolist()))
-    else:
-        sample.take(sample.in_order(r for piece in source.pieces for r in piece.records()))
+    sources = plan_sample(path, split, limit + 1, **options)
+    pieces = [piece for source in sources.values() for piece in source.pieces]
+    sample = Sample(shown)
+    for name, source in sources.items():
+        sample.metadata |= source.metadata
+        sample.shards += [Shard(s.filename, s.size, s.num_examples) for s in source.shards or ()]
+        sample.is_sharded = source.shards is not None
         counts = [piece.count for piece in source.pieces]
         if source.is_whole and None not in counts:
-            sample.length = sum(filter(None, counts))
-    sample.is_sharded = source.shards is not None
-    if source.shards is None:
-        paths = dict.fromkeys(piece.path for piece in source.pieces)
-        sample.shards = [Shard(p, os.path.getsize(p), None) for p in paths if os.path.isfile(p)]
+            sample.splits[name] = sum(filter(None, counts))
+    if not sample.is_sharded:
+        paths = filter(os.path.isfile, dict.fromkeys(piece.path for piece in pieces))
+        sample.shards = [Shard(file, os.path.getsize(file), None) for file in paths]
+    if len(sample.splits) == len(sources):
+        sample.length = sum(sample.splits.values())
+    if sample.length and all(piece.is_indexed for piece in pieces):
+        sample.is_random = True
+        drawn = np.random.default_rng(seed).choice(sample.length, min(limit, sample.length), False)
+        sample.take(sample.at(_Indexed(pieces), drawn.tolist()))
     else:
-        sample.shards = [Shard(s.filename, s.size, s.num_examples) for s in source.shards]
+        sample.take(sample.in_order(record for piece in pieces for record in piece.records()))
     return sample
 
 
@@ -103,7 +105,6 @@ class _Indexed:
     def __init__(self, pieces: list[Any]) -> None:
         self._pieces = pieces
         self._starts = np.cumsum([0, *(piece.count for piece in pieces)])
-        self.length = int(self._starts[-1])
 
     def __getitem__(self, position: int) -> Any:
         number = int(self._starts.searchsorted(position, "right")) - 1

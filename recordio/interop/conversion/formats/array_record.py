@@ -6,10 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from recordio.errors import CorruptionError, import_extra
+from recordio.errors import CorruptionError, InvalidError, import_extra
+from recordio.interop.conversion.formats import examples
 from recordio.interop.conversion.pieces import Piece, Request, Rows, Source
+from recordio.interop.tfrecord import tfds
+from recordio.interop.tfrecord.codecs import Codec
+from recordio.splits import resolve_split
 
-_AT_ONCE = 256
+_AT_ONCE = 64
+_TFDS_NAME = "array_record"
 
 
 @contextmanager
@@ -36,9 +41,50 @@ class _Range(Rows):
                 yield from reader.read(start, min(start + _AT_ONCE, stop))
 
 
+def _whole(path: str) -> _Range:
+    with _reader(path) as reader:
+        count = reader.num_records()
+    return _Range(path, os.path.getsize(path), count, 0)
+
+
 def plan(paths: Sequence[str], request: Request) -> Source:
+    return Source([piece for path in paths for piece in _whole(path).divided()], codec="bytes")
+
+
+def _holds(folder: str, file_format: str) -> bool:
+    try:
+        tfds.read_info(folder, file_format)
+    except InvalidError:
+        return False
+    return True
+
+
+def is_tfds_folder(path: str) -> bool:
+    """Whether TFDS prepared it with ArrayRecord shards alone."""
+    return tfds.is_tfds_folder(path) and _holds(path, _TFDS_NAME) and not _holds(path, "tfrecord")
+
+
+def tfds_lengths(folder: str) -> dict[str, list[int]]:
+    return {name: group.lengths or [] for name, group in tfds.read_info(folder, _TFDS_NAME)[0].items()}
+
+
+def plan_tfds(folder: str, select: str, codec: str | None) -> Source:
+    groups, metadata = tfds.read_info(folder, _TFDS_NAME)
+    lengths = tfds_lengths(folder)
     found: list[Piece] = []
-    for path in paths:
-        with _reader(path) as reader:
-            found += _Range(path, os.path.getsize(path), reader.num_records(), 0).divided()
-    return Source(found, codec="bytes")
+    for name, start, stop in resolve_split(select, lengths):
+        first = 0
+        for path, length in zip(groups[name].paths, lengths[name], strict=True):
+            skip, end = max((start or 0) - first, 0), min((stop or 0) - first, length)
+            if skip < end:
+                if (whole := _whole(path)).count != length:
+                    message = f"{path} has {whole.count} records, and TFDS counted {length}."
+                    raise CorruptionError(message, path)
+                found += whole.cut(skip, end).divided()
+            first += length
+    source = Source(found, metadata, codec="bytes")
+    if codec is not None or (leaves := tfds.read_features(folder)) is None:
+        return examples.decoded(folder, source, codec)
+    if class_names := tfds.read_class_names(folder, leaves):
+        metadata["class_names"] = class_names
+    return examples.with_decoder(source, Codec("tfds", {}, leaves))

@@ -140,7 +140,8 @@ def choose(name: str, column: Evidence, mark: str | None, delimiter: str) -> Rea
         elif "," in cell or (delimiter == ";" and "." in cell):
             raise InvalidError(
                 f"{place}: {cell!r} in column {name!r} can be read in more than one way. Name the "
-                f"decimal mark with --decimal , or --decimal . or keep text with --types {name}=str."
+                "decimal mark with --decimal , or --decimal . or keep the text with "
+                f"--types {name}=str."
             )
     if plain and (mark != "," or "," not in column.marks):
         return plain

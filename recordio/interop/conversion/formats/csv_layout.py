@@ -157,7 +157,7 @@ def find_layout(path: str, options: ReadOptions) -> Layout:
         lines, skipped = lines[1:], skipped + 1
     usual = "\t" if options.format == "tsv" or re.search(r"(?i)\.ts?v(\.gz)?$", path) else ","
     layout = Layout(path, options, delimiter or _choose_delimiter(path, options, lines, usual))
-    first = next(layout.reader(lines, strict=False), [])
+    first: list[str] = next(layout.reader(lines, strict=False), [])
     spaced = len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
     layout = replace(layout, spaced=spaced, header=options.names or (), header_lines=skipped)
     if lines and not options.names:

@@ -9,7 +9,7 @@ import recordio
 from recordio.contents import DatasetInfo, ShardInfo
 from recordio.errors import InvalidError
 from recordio.interop.conversion import files
-from recordio.interop.conversion.formats import examples
+from recordio.interop.conversion.formats import array_record, examples
 from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Piece, Request, Rows, Source
 from recordio.interop.tfrecord import sources as tfrecord
 from recordio.reading.paths import find
@@ -50,15 +50,23 @@ def recognises(path: str) -> bool:
     return tfrecord.identify(find(path)) is not None
 
 
-def _selections(info: DatasetInfo, split: str | None, select: str | None) -> dict[str, str]:
+def _lengths(info: DatasetInfo) -> dict[str, list[int]]:
+    return {name: split.shard_lengths for name, split in info.splits.items()}
+
+
+def _names(select: str, lengths: dict[str, list[int]]) -> list[str]:
+    """The splits that a selection draws on. Even an empty split has a codec and metadata."""
+    ranges = recordio.resolve_split(select, lengths)
+    return [select] if select in lengths else list(dict.fromkeys(each.splitname for each in ranges))
+
+
+def _selections(lengths: dict[str, list[int]], split: str | None, select: str | None) -> dict[str, str]:
     """What to read, by the name to write it under."""
     if select is not None:
-        lengths = {name: each.shard_lengths for name, each in info.splits.items()}
-        names = dict.fromkeys(each.splitname for each in recordio.resolve_split(select, lengths))
-        return {split or "+".join(names) or DEFAULT_SPLIT: select}
+        return {split or "+".join(_names(select, lengths)) or DEFAULT_SPLIT: select}
     if split is None:
-        return {name: name for name in info.splits}
-    return {split: next(iter(info.splits)) if len(info.splits) == 1 else split}
+        return {name: name for name in lengths}
+    return {split: next(iter(lengths)) if len(lengths) == 1 else split}
 
 
 def _shards(info: DatasetInfo, dataset: recordio.Dataset) -> list[ShardInfo]:
@@ -71,9 +79,7 @@ def _plan_selection(
 ) -> Source:
     codec: Any = request.options.codec
     dataset = recordio.open(where, select, codec=codec, threads=None if request.limit else 1)
-    lengths = {name: each.shard_lengths for name, each in info.splits.items()}
-    names = [each.splitname for each in recordio.resolve_split(select, lengths)]
-    splits = [info.splits[name] for name in names] or [info.splits.get(select)]
+    splits = [info.splits[name] for name in _names(select, _lengths(info))]
     shards = _shards(info, dataset)
     stored = sum(shard.num_examples for shard in shards) or 1
     size = len(dataset) * sum(shard.raw_size for shard in shards) // stored
@@ -87,14 +93,14 @@ def _plan_selection(
         pieces = whole.divided()
     else:
         pieces = replace(whole, dataset=dataset.shuffle(request.shuffle)).divided()
-    is_bytes = codec in (None, "bytes") and all(s and s.codec == "bytes" for s in splits)
+    is_bytes = codec in (None, "bytes") and all(s.codec == "bytes" for s in splits)
     if is_tfrecord and is_bytes and codec is None:
         examples.suggest_codec(info.path, pieces)
     return Source(
         pieces,
-        {key: value for split in splits if split for key, value in split.metadata.items()},
+        {key: value for split in splits for key, value in split.metadata.items()},
         codec="bytes" if is_bytes else "msgpack",
-        compression="zstd" if any(s and s.compression == "zstd" for s in splits) else None,
+        compression="zstd" if any(s.compression == "zstd" for s in splits) else None,
         is_shuffled=request.shuffle is not None and not is_tfrecord,
         shards=shards,
     )
@@ -104,6 +110,9 @@ def _plan_one(
     where: Where, split: str | None, select: str | None, request: Request
 ) -> dict[str, Source]:
     codec, is_url = request.options.codec, isinstance(where, str) and files.is_url(where)
+    if isinstance(where, str) and array_record.is_tfds_folder(where):
+        chosen = _selections(array_record.tfds_lengths(where), split, select)
+        return {name: array_record.plan_tfds(where, text, codec) for name, text in chosen.items()}
     found = None if is_url else tfrecord.identify(find(where))
     if found and found.compression:
         if select not in (None, "all", DEFAULT_SPLIT):
@@ -120,7 +129,7 @@ def _plan_one(
     info = recordio.info(where)
     return {
         name: _plan_selection(where, info, text, request, found is not None)
-        for name, text in _selections(info, split, select).items()
+        for name, text in _selections(_lengths(info), split, select).items()
     }
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from recordio.errors import InvalidError
+from recordio.errors import CorruptionError, InvalidError
 from recordio.interop.conversion.pieces import Piece, Source, Wrapper
 from recordio.interop.tfrecord.codecs import Codec, fitted, suggested_codec
 from recordio.reading.options import ReadOptions
@@ -34,7 +34,11 @@ def _sample(pieces: Sequence[Piece]) -> list[bytes]:
 
 
 def suggest_codec(path: str, pieces: Sequence[Piece]) -> None:
-    if codec := suggested_codec(_sample(pieces)):
+    try:
+        codec = suggested_codec(_sample(pieces))
+    except CorruptionError:
+        return  # whoever reads that record will hear of it
+    if codec:
         message = f"The records of {path} stay bytes. To decode them, add --codec {codec}."
         warnings.warn(message, stacklevel=2)
 

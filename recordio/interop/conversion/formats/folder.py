@@ -102,7 +102,7 @@ def plan(paths: Sequence[str], request: Request) -> Source:
     classes = list(request.known.get(CLASSES_KEY) or found)
     if unknown := sorted(set(found) - set(classes)):
         raise InvalidError(
-            f"{paths[0]} has classes that the dataset's other splits lack: {files.shorten(unknown)}. "
+            f"{paths[0]} has classes that the other splits lack: {files.shorten(unknown)}. "
             "Labels must mean the same in every split: convert the split that has every class "
             "first, or convert the folder that holds all the splits."
         )

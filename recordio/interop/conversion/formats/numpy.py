@@ -145,8 +145,8 @@ def plan(paths: Sequence[str], request: Request) -> Source:
         types = ", ".join(f"{name} {headers[name].row_type}".strip() for name in sorted(headers))
         if types != (first_types := first_types or types):
             raise InvalidError(
-                f"The rows of {path} are {types}, but those of {paths[0]} are {first_types}. Sources "
-                "follow one another; to pair arrays up, save them in one file with numpy.savez."
+                f"The rows of {path} are {types}, but those of {paths[0]} are {first_types}. "
+                "Sources follow one another; to pair arrays up, save them with numpy.savez."
             )
         if is_archive:
             size = shape[0] * sum(header.row_size for header in headers.values())
