@@ -115,6 +115,48 @@ class Chain:
 
         return Stream(Unbatch(self._step))
 
+    def pack(
+        self,
+        length: int,
+        fields: str | list[str] | None = None,
+        *,
+        method: Literal["cut", "fit"] = "cut",
+        bins: int = 128,
+        pad: Any = 0,
+    ) -> "Stream":
+        """Join sequences of tokens into rows of `length`, with "segment_ids" and "positions".
+
+        A record is a sequence, or a dict whose `fields` (by default all) are equally long ones.
+        "cut" joins them end to end and cuts where a row is full. "fit" keeps each one whole,
+        unless it is longer than a row, in one of `bins` open rows. `pad` fills what is left: a
+        number, or one per field in a dict. Padding has the segment id 0.
+        """
+        from recordio.pipeline.packing import Pack
+
+        return Stream(Pack(self._step, length, fields, method, bins, pad))
+
+    def windows(
+        self,
+        field: str | list[str],
+        size: int,
+        stride: int = 1,
+        *,
+        drop_remainder: bool = False,
+        pad: float | Literal["edge"] = 0,
+        mask_key: str = "mask",
+        lengths: Sequence[int] | None = None,
+    ) -> Self:
+        """Cut each episode's `field` into windows of `size` steps, one at every `stride`th step.
+
+        Other fields are kept. Windows that pass the episode's end are padded, with `mask_key`
+        False there, or dropped by `drop_remainder`. `pad="edge"` repeats the last step.
+        A dataset reads its episodes once to count their steps, unless `lengths` gives them.
+        """
+        from recordio.pipeline import windows
+
+        cutter = windows.Cutter(field, size, stride, drop_remainder, pad, mask_key)
+        return self._then(windows.Windows, windows.StreamWindows, cutter, lengths)
+
     def rename(self, names: Mapping[Any, Any] | Sequence[Any]) -> Self:
         """Move fields, given `{old: new}`; or make dicts of tuples, given a name for each item.
 

@@ -1,0 +1,73 @@
+"""What a mix adds to each source's records: the source's name, and the fields that it lacks."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from recordio.errors import InvalidError
+from recordio.pipeline.collation import collate
+from recordio.pipeline.fields import Path, describe
+from recordio.pipeline.mapping import Map, Mapper, StreamMap
+from recordio.pipeline.memory_cache import _copied
+from recordio.pipeline.nesting import Name, path_in, with_field
+from recordio.pipeline.nodes import Node, Rows
+from recordio.pipeline.steps import Step, lazy
+from recordio.pipeline.tasks import Task
+
+
+class Label:
+    def __init__(self, source: str, source_key: Name | None, fill: Mapping[Name, Any]) -> None:
+        self._source = source
+        self._source_key = source_key
+        self._fill = dict(fill)
+
+    def __call__(self, record: Any, make: Callable[[Any], Any] = _copied) -> Any:
+        if self._source_key is not None:
+            path = path_in(record, self._source_key)
+            if self._has(record, path):
+                raise InvalidError(
+                    f"The source {self._source!r} already has a field {self._source_key!r}. "
+                    "Choose another source_key."
+                )
+            record = with_field(record, path, make(self._source))
+        for name, value in self._fill.items():
+            path = path_in(record, name)
+            if not self._has(record, path):
+                record = with_field(record, path, make(value))
+        return record
+
+    def _has(self, value: Any, path: Path) -> bool:
+        for key in path:
+            if not isinstance(value, Mapping):
+                raise InvalidError(
+                    f"mix() can add {key!r} only to a dict, and in the source {self._source!r} "
+                    f"the value that would hold it is {describe(value)}."
+                )
+            if key not in value:
+                return False
+            value = value[key]
+        return True
+
+
+class _Labelled(Map):
+    """A map that can label a whole batch, so that the engine still collates."""
+
+    def __init__(self, parent: Node, label: Label) -> None:
+        super().__init__(parent, Mapper(Task(label)))
+        self.collates = parent.collates
+        self._label = label
+
+    @lazy
+    def chunk(self) -> int:
+        return self.parent.chunk
+
+    def collate(self, rows: Rows, pad: Any) -> Any:
+        batch, count = self.parent.collate(rows, pad), len(rows.positions)
+        if not isinstance(batch, dict):
+            return None
+        return self._label(batch, lambda value: collate([value] * count, None, str))
+
+
+def labelled(step: Step, label: Label) -> Step:
+    if isinstance(step, Node):
+        return _Labelled(step, label)
+    return StreamMap(step, Mapper(Task(label)))

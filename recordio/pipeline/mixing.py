@@ -1,0 +1,240 @@
+"""`mix`: records drawn from several sources, by weight or in turn."""
+
+import math
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any, Literal, NamedTuple, cast, overload
+
+import numpy as np
+
+from recordio.arguments import one_of
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.chain import Chain, Stream, checked_seed, wrap
+from recordio.pipeline.dataset import Dataset
+from recordio.pipeline.draws import WHOLE, Schedule, Shares, drawn_sources, draws_among, without
+from recordio.pipeline.joining import _shared_spec
+from recordio.pipeline.labelling import Label, labelled
+from recordio.pipeline.nesting import checked_names
+from recordio.pipeline.nodes import NEVER, Node, Reshuffle, Rows
+from recordio.pipeline.routing import Route, Router
+from recordio.pipeline.sources import steps_of
+from recordio.pipeline.steps import Items, Run, Step, digest, lazy
+
+MOST_SOURCES = 1000
+_DRAWS_AT_ONCE = 1024
+
+
+class _Recipe(NamedTuple):
+    names: tuple[str, ...]
+    shares: Shares
+    seed: int
+    stop: str
+    reweight: bool
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return self.names, self.shares and tuple(s / WHOLE for s in self.shares), *self[2:4]
+
+    def state_key(self, inputs: Sequence[Step]) -> str:
+        """The weights are no part of it: a state holds them, for `changes` to judge."""
+        sources = [(step.fingerprint, getattr(step, "length", None)) for step in inputs]
+        return digest("mix", self.names, self.seed, self.stop, sources)
+
+    def changes(self, saved: Shares) -> bool:
+        changed = (saved and tuple(saved)) != self.shares
+        if changed and not self.reweight:
+            raise InvalidError(
+                "The state was saved from a mix with other weights. To carry each source's "
+                "position into this one, pass reweight=True to mix()."
+            )
+        return changed
+
+    def endless(self, inputs: Sequence[Step]) -> bool:
+        drawn = drawn_sources(self.shares, len(inputs))
+        return (any if self.stop == "all" else all)(inputs[source].endless for source in drawn)
+
+
+class Mix(Router):
+    """A state is a position, the shares, and each source's place when those shares took effect."""
+
+    name = "mix"
+
+    def __init__(self, inputs: Sequence[Node], recipe: _Recipe) -> None:
+        super().__init__(*inputs, settings=recipe.settings)
+        self.endless = recipe.endless(inputs)
+        self.taken = (0,) * len(inputs)
+        self._recipe = recipe
+
+    def _schedule(self, taken: Sequence[int], shares: Shares) -> Schedule:
+        ends = [node.end for node in self.inputs]
+        return Schedule(ends, taken, shares, self._recipe.seed, self._recipe.stop == "all")
+
+    @lazy
+    def schedule(self) -> Schedule:
+        return self._schedule(self.taken, self._recipe.shares)
+
+    @lazy
+    def length(self) -> int | None:
+        return None if self.schedule.end == NEVER else self.schedule.end
+
+    @lazy
+    def reshuffle(self) -> Reshuffle | None:
+        # A source's lanes don't survive the mixing.
+        shuffles = (node.reshuffle for node in self.inputs if node.reshuffle)
+        return next((Reshuffle(how.seed) for how in shuffles), None)
+
+    @property
+    def limited(self) -> bool:
+        return any(self.inputs[source].limited for source in self.schedule.ended)
+
+    def route(self, rows: Rows) -> Iterator[Route]:
+        sources, places = self.schedule.find(rows.positions)
+        for source in np.unique(sources).tolist():
+            at = np.flatnonzero(sources == source)
+            yield source, at, rows.take(at).moved(places[at])
+
+    @property
+    def state_key(self) -> str:
+        return self._recipe.state_key(self.inputs)
+
+    def save(self, index: int) -> Any:
+        return index, self._recipe.shares, self.taken
+
+    def restore(self, state: Any) -> tuple[Node, int]:
+        index, shares, taken = state
+        if self._recipe.changes(shares):
+            taken = self._schedule(taken, shares).taken_at(index).tolist()
+        return Node.restore(self.replace(taken=tuple(taken)), index)
+
+    def spec(self) -> Any:
+        return _shared_spec(self.inputs)
+
+
+class StreamMix(Step):
+    """Makes the same draws as `Mix`, but learns that a source has ended by asking it."""
+
+    name = "mix"
+
+    def __init__(self, inputs: Sequence[Step], recipe: _Recipe) -> None:
+        super().__init__(*inputs, settings=recipe.settings)
+        self.endless = recipe.endless(inputs)
+        self._recipe = recipe
+
+    @property
+    def state_key(self) -> str:
+        return self._recipe.state_key(self.inputs)
+
+    def stream(self, run: Run, state: Any) -> Items:
+        recipe, shares = self._recipe, self._recipe.shares
+        live = drawn_sources(shares, len(self.inputs))
+        position, saved, start, saved_live, states = state or (0, shares, 0, live, None)
+        start, live = (position, live) if recipe.changes(saved) else (start, tuple(saved_live))
+        states = list(states or [None] * len(self.inputs))
+        runs = [run.child(run.epoch) for _ in states]
+        sides = [step.stream(*at) for step, *at in zip(self.inputs, runs, states, strict=True)]
+        while live:
+            for source in self._sources(live, start, position):
+                item = next(sides[source], None)
+                if item is None:
+                    break
+                record, states[source] = item
+                position += 1
+                yield record, (position, shares, start, live, tuple(states))
+            start, live = position, without(live, source) if recipe.stop == "all" else ()
+        for side in sides:
+            side.close()
+        run.limited = any(side.limited for side in runs)
+
+    def _sources(self, live: Sequence[int], start: int, position: int) -> Iterator[int]:
+        draws = draws_among(live, self._recipe.shares, self._recipe.seed, start)
+        rows = np.arange(_DRAWS_AT_ONCE, dtype=np.int64)
+        for first in count(position - start, _DRAWS_AT_ONCE):
+            sources = np.empty_like(rows)
+            for source, at, _ in draws.deal(rows, rows + first):
+                sources[at] = source
+            yield from sources.tolist()
+
+    def spec(self) -> Any:
+        return _shared_spec(self.inputs)
+
+
+def _shares_of(names: tuple[str, ...], weights: Any) -> Shares:
+    if weights is None:
+        return None
+    if not isinstance(weights, Mapping):
+        raise InvalidTypeError(f"weights must be a dict of names to numbers, not {weights!r:.200}.")
+    if set(weights) != set(names):
+        raise InvalidError(f"The weights name {list(weights)}, but the sources are {list(names)}.")
+    for name, weight in weights.items():
+        if isinstance(weight, bool) or not isinstance(weight, numbers.Real):
+            raise InvalidTypeError(f"The weight of {name!r} must be a number, not {weight!r}.")
+        if weight < 0 or not math.isfinite(weight):
+            raise InvalidError(f"The weight of {name!r} must be finite and at least 0: {weight}.")
+    largest = max(map(float, weights.values()))
+    if not largest:
+        raise InvalidError("At least one weight must be above 0.")
+    scaled = [float(weights[name]) / largest for name in names]
+    total = math.fsum(scaled)
+    return tuple(max(round(weight / total * WHOLE), int(weight > 0)) for weight in scaled)
+
+
+@overload
+def mix(  # type: ignore[overload-overlap]
+    sources: Mapping[str, Dataset],
+    weights: Mapping[str, float] | None = None,
+    *,
+    seed: int = 0,
+    stop: Literal["first", "all"] = "first",
+    source_key: str | None = None,
+    fill: Mapping[str, Any] | None = None,
+    reweight: bool = False,
+) -> Dataset: ...
+@overload
+def mix(
+    sources: Mapping[str, Chain],
+    weights: Mapping[str, float] | None = None,
+    *,
+    seed: int = 0,
+    stop: Literal["first", "all"] = "first",
+    source_key: str | None = None,
+    fill: Mapping[str, Any] | None = None,
+    reweight: bool = False,
+) -> Stream: ...
+def mix(
+    sources: Mapping[str, Chain],
+    weights: Mapping[str, float] | None = None,
+    *,
+    seed: int = 0,
+    stop: Literal["first", "all"] = "first",
+    source_key: str | None = None,
+    fill: Mapping[str, Any] | None = None,
+    reweight: bool = False,
+) -> Chain:
+    """Draw records from named sources, each in its own order. A mix of datasets is a dataset.
+
+    Args:
+        sources: Datasets or streams, by name.
+        weights: Each source's share of the records, on any scale. Without them, they take turns.
+        seed: Fixes the order of weighted draws.
+        stop: End at the "first" draw that finds its source empty, or once "all" are empty.
+        source_key: A field to add to each record, with its source's name.
+        fill: A value for each field that some sources lack. "a/b" names a nested one.
+        reweight: Accept a state saved under other weights, and go on in each source from there.
+    """
+    if not isinstance(sources, Mapping) or not all(isinstance(name, str) for name in sources):
+        raise InvalidTypeError(f"mix() takes a dict of names to datasets, not {sources!r:.200}.")
+    if len(sources) > MOST_SOURCES:
+        raise InvalidError(f"mix() takes up to {MOST_SOURCES} sources, not {len(sources)}.")
+    if not isinstance(fill, Mapping | None):
+        raise InvalidTypeError(f"fill must be a dict of fields to values, not {fill!r:.200}.")
+    names, steps = tuple(sources), steps_of("mix()", sources.values())
+    stop = one_of("stop", stop, ("first", "all"))
+    recipe = _Recipe(names, _shares_of(names, weights), checked_seed(seed), stop, bool(reweight))
+    added = [*(fill or {}), *([] if source_key is None else [source_key])]
+    if added:
+        checked_names("source_key, and each key of fill,", added)
+        labels = (Label(name, source_key, fill or {}) for name in names)
+        steps = list(map(labelled, steps, labels))
+    make = Mix if all(isinstance(step, Node) for step in steps) else StreamMix
+    return cast(Chain, wrap(make(steps, recipe)))

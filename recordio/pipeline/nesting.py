@@ -1,0 +1,42 @@
+"""Reaching into nested dicts by name, where "a/b" is the field b of the field a."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.fields import SEPARATOR, Path, describe, path_text
+
+Name = str | tuple[str, ...]
+
+
+def checked_names(role: str, names: Any) -> tuple[Name, ...]:
+    """One name or a list of them. A tuple is one nested name, as it is in `columns=`."""
+    listed = tuple(names) if isinstance(names, list) else (names,)
+    parts = [part for name in listed for part in (name if type(name) is tuple else [name])]
+    if not listed or not all(listed) or not all(isinstance(part, str) for part in parts):
+        raise InvalidTypeError(f"{role} must be a field's name or a list of names, not {names!r}.")
+    return listed
+
+
+def path_in(record: Any, name: Name) -> Path:
+    """A key that holds the separator wins over a nested field of the same spelling."""
+    if isinstance(name, tuple):
+        return name
+    return (name,) if isinstance(record, Mapping) and name in record else (*name.split(SEPARATOR),)
+
+
+def field_at(record: Any, path: Path) -> Any:
+    for depth, key in enumerate(path):
+        if not isinstance(record, Mapping) or key not in record:
+            place = repr(path_text(path[:depth])) if depth else "the record"
+            raise InvalidError(
+                f"There is no field {path_text(path)!r}: {place} is {describe(record)}."
+            )
+        record = record[key]
+    return record
+
+
+def with_field(record: Mapping[Any, Any], path: Path, value: Any) -> dict[Any, Any]:
+    """A copy with one field set. The dicts on the way to it are made where they are missing."""
+    key, rest = path[0], path[1:]
+    return {**record, key: with_field(record.get(key, {}), rest, value) if rest else value}
