@@ -83,14 +83,17 @@ def info(path: Paths) -> DatasetInfo:
     return DatasetInfo(catalog.path, splits)
 
 
+def is_ours(found: str | list[str]) -> bool:
+    """Whether names alone show that this is recordio's own format."""
+    if isinstance(found, str):
+        return os.path.lexists(os.path.join(found, INDEX_NAME))
+    return all(name.endswith(SHARD_SUFFIX) for name in found)
+
+
 def locate(path: Paths) -> "str | list[str] | Source":
     """A folder or files of our own, or else TFRecord."""
     found = find(path)
-    if isinstance(found, str):
-        ours = os.path.lexists(os.path.join(found, INDEX_NAME))
-    else:
-        ours = all(name.endswith(SHARD_SUFFIX) for name in found)
-    if ours:
+    if is_ours(found):
         return found
     from recordio.interop.tfrecord.sources import identify
 

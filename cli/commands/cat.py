@@ -5,23 +5,42 @@ import typer
 
 import recordio
 
-from ..output import PathArgument, show
+from .. import source_options as source
+from ..output import show
 
 
 def run(
-    path: PathArgument,
+    path: Annotated[str, typer.Argument(help="A dataset, or anything that `convert` reads.")],
     split: Annotated[str | None, typer.Argument(help="Such as 'train[4:9]'.")] = None,
     limit: Annotated[
         int | None, typer.Option("--limit", "-n", min=0, help="Print at most this many.")
     ] = None,
-    columns: Annotated[
-        list[str] | None, typer.Option("--columns", help="Print only this field. May be repeated.")
-    ] = None,
+    columns: source.Columns = None,
+    codec: source.Codec = None,
+    format: source.Format = None,
+    types: source.Types = None,
+    encoding: source.Encoding = "utf-8",
+    delimiter: source.Delimiter = None,
+    decimal: source.Decimal = None,
+    names: source.Names = None,
+    skip_lines: source.SkipLines = 0,
+    quoting: source.Quoting = True,
 ) -> None:
     """Print records as JSON Lines.
 
     Bytes print as text if they are UTF-8, or else as {"base64": ...}.
     """
+    options = source.collect(locals())
+    from recordio.opening import is_ours
+    from recordio.reading.paths import find
+
     from ..json_values import json_line
 
-    show(map(json_line, islice(recordio.open(path, split, columns=columns), limit)))
+    converting = format or types or delimiter or decimal or names or skip_lines
+    if not converting and is_ours(find(path)):
+        dataset = recordio.open(path, split, columns=options["columns"], codec=options["codec"])
+        show(map(json_line, islice(dataset, limit)))
+    else:
+        from recordio.interop.conversion import read_source
+
+        show(map(json_line, read_source(path, split, limit, **options)))

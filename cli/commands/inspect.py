@@ -15,10 +15,17 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Show the splits, shards, fields and record sizes, from the index and a sample of records."""
-    from recordio.reading.catalog import open_catalog
+    from recordio.interop.tfrecord.sources import Source
+    from recordio.interop.tfrecord.survey import suggest, survey_compressed
+    from recordio.opening import catalog_at, locate
     from recordio.reading.survey import survey
 
-    report = survey(open_catalog(path))
+    place = locate(path)
+    if isinstance(place, Source) and place.compression:
+        report = survey_compressed(place)
+    else:
+        report = survey(catalog_at(place), suggest)
+    report["format"] = "tfrecord" if isinstance(place, Source) else "recordio"
     if as_json:
         show_json(report)
     else:
@@ -26,11 +33,12 @@ def run(
 
 
 def _lines(report: dict[str, Any], all_shards: bool) -> Iterator[str]:
-    yield report["path"]
+    yield report["path"] + " (TFRecord)" * (report["format"] == "tfrecord")
     for split in report["splits"]:
         yield ""
+        count = "uncounted" if split["num_examples"] is None else f"{split['num_examples']:,}"
         yield (
-            f"{split['name']}: {split['num_examples']:,} records in {len(split['shards']):,} "
+            f"{split['name']}: {count} records in {len(split['shards']):,} "
             f"shard{'s' * (len(split['shards']) != 1)}, {Size(split['size'])}"
         )
         sections = [_storage(split), _shards(split["shards"], all_shards)]
@@ -48,6 +56,9 @@ def _storage(split: dict[str, Any]) -> Iterator[str]:
     yield f"codec {split['codec']}, compression {split['compression'] or 'none'}" + (
         f", {ratio:.2f} of the records' {Size(split['raw_size'])}" if ratio else ""
     )
+    if codec := split["suggested_codec"]:
+        message = "Examples" if codec == "example" else "SequenceExamples"
+        yield f'The records look like {message}: codec="{codec}" gives the fields below.'
     if split["metadata"]:
         text = json_line(split["metadata"])
         yield f"metadata {text[:300]}{'...' * (len(text) > 300)}"
@@ -55,10 +66,14 @@ def _storage(split: dict[str, Any]) -> Iterator[str]:
 
 def _shards(shards: list[dict[str, Any]], all_shards: bool) -> Iterator[str]:
     shown = shards if all_shards else shards[:_SHARDS_SHOWN]
-    rows = [(s["filename"].rpartition("/")[2], s["num_examples"], Size(s["size"])) for s in shown]
+    rows = [(s["filename"].rpartition("/")[2], _count(s), Size(s["size"])) for s in shown]
     yield from table(["shard", "records", "size"], rows)
     if len(shown) < len(shards):
         yield f"... and {len(shards) - len(shown):,} more (--all-shards lists them)"
+
+
+def _count(shard: dict[str, Any]) -> object:
+    return "?" if shard["num_examples"] is None else shard["num_examples"]
 
 
 def _fields(split: dict[str, Any]) -> Iterator[str]:

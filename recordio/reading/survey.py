@@ -1,7 +1,7 @@
 """Describes a dataset from its index and a sample of its records."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,20 +20,35 @@ _BINS = 8
 Shape = tuple[int, ...] | None
 
 
-def survey(catalog: Catalog) -> dict[str, Any]:
+Remark = Callable[[dict[str, Any], list[Any]], None]
+"""Adds to a split's description, given the records that were sampled."""
+
+
+def survey(catalog: Catalog, remark: Remark | None = None) -> dict[str, Any]:
     """Ready for JSON."""
     splits = [split for name, split in catalog.splits.items() if name != "all"]
-    return {"path": catalog.path, "splits": [_survey_split(catalog, split) for split in splits]}
+    return {
+        "path": catalog.path,
+        "splits": [_survey_split(catalog, split, remark) for split in splits],
+    }
 
 
-def _survey_split(catalog: Catalog, split: SplitInfo) -> dict[str, Any]:
-    shards = list(split.shards)
-    size, raw_size = sum(s.size for s in shards), sum(s.raw_size for s in shards)
+def _survey_split(catalog: Catalog, split: SplitInfo, remark: Remark | None) -> dict[str, Any]:
     reader = Reader(catalog, split.name, ReadOptions())
     positions = _sample(reader)
     records, damage = reader.start(positions)()
     if damage:
         raise next(iter(damage.values()))
+    description = describe_split(split, records, reader.payload_sizes(positions))
+    if remark:
+        remark(description, records)
+    return description
+
+
+def describe_split(split: SplitInfo, records: list[Any], sizes: list[int]) -> dict[str, Any]:
+    """`records` is a sample, and `sizes` has the size of each as it is stored."""
+    shards = list(split.shards)
+    size, raw_size = sum(s.size for s in shards), sum(s.raw_size for s in shards)
     return {
         "name": split.name,
         "num_examples": split.num_examples,
@@ -47,7 +62,7 @@ def _survey_split(catalog: Catalog, split: SplitInfo) -> dict[str, Any]:
         "shards": [shard._asdict() for shard in shards],
         "sampled": len(records),
         "fields": describe_fields(records),
-        "record_sizes": histogram(reader.payload_sizes(positions)),
+        "record_sizes": histogram(sizes),
     }
 
 

@@ -52,6 +52,5 @@ def test_everything_before_a_fault_comes_out_and_then_the_error(ending):
     data = random.Random(0).randbytes(1000) * 50
     chunks = []
     with pytest.raises(BrokenStreamError):
-        for chunk in expand(io.BytesIO(gzip.compress(data)[:-8] + ending), "gzip"):  # noqa: PT012
-            chunks.append(chunk)
+        chunks.extend(expand(io.BytesIO(gzip.compress(data)[:-8] + ending), "gzip"))
     assert b"".join(chunks) == data

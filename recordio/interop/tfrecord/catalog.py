@@ -9,7 +9,7 @@ import numpy as np
 from recordio.contents import ShardInfo, SplitInfo
 from recordio.errors import CorruptionError, MissingShardError, ReplacedError
 from recordio.interop.tfrecord import offsets
-from recordio.interop.tfrecord.framing import OVERHEAD
+from recordio.interop.tfrecord.framing import OVERHEAD, Offsets
 from recordio.interop.tfrecord.sources import Source
 from recordio.interop.tfrecord.tfds import INFO_NAME
 from recordio.reading.decoders import decoder_for
@@ -105,7 +105,7 @@ class TFRecordCatalog:
             known = self._tables[file.path] = stamp, len(starts) - 1, shard
         return known[1], known[2]._replace(file=file)
 
-    def _trusted(self, path: str, scan: offsets.Scan, expected: int | None) -> offsets.Offsets:
+    def _trusted(self, path: str, scan: offsets.Scan, expected: int | None) -> Offsets:
         """The offsets, such that no position gives another's record."""
         count, doubts = len(scan.offsets) - 1, scan.doubts
         if expected is None:

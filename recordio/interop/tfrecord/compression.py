@@ -4,10 +4,10 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from recordio.interop.tfrecord.framing import HEAD, stated_length
+from recordio.interop.tfrecord.framing import CUT, HEAD, stated_length
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
-_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+WINDOW_BITS = {"gzip": 31, "zlib": 15}
 
 
 class BrokenStreamError(Exception):
@@ -65,7 +65,7 @@ def expand(file: BinaryIO, compression: str, size: int = 2**18) -> Iterator[byte
             position += len(pending) - len(pending := pending.lstrip(b"\0"))
             if not pending:
                 continue
-            member, inflater = position, zlib.decompressobj(_WINDOW_BITS[compression])
+            member, inflater = position, zlib.decompressobj(WINDOW_BITS[compression])
         before = inflater.copy()
         try:
             chunk = inflater.decompress(pending, size)
@@ -82,7 +82,7 @@ def expand(file: BinaryIO, compression: str, size: int = 2**18) -> Iterator[byte
             reason = f"is damaged ({str(error).rpartition(': ')[2]})"
             raise BrokenStreamError(reason, member, position + at) from None
         if not (chunk or pending or inflater.eof):
-            raise BrokenStreamError("is cut short", member, position)
+            raise BrokenStreamError(CUT, member, position)
         rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
         position += len(pending) - len(rest)
         pending = rest

@@ -12,9 +12,11 @@ from recordio.engine.kernels import Payloads
 from recordio.errors import InvalidError
 
 if TYPE_CHECKING or engine.COMPILED:
-    from recordio.engine.native import examples as kernel
+    from recordio.engine.native import examples
 else:
-    from recordio.engine.portable import examples as kernel
+    from recordio.engine.portable import examples
+
+kernel = examples
 
 Features = dict[str, Any]
 PARTS = ("context", "feature_lists")
@@ -27,7 +29,7 @@ def parsed(maps: list[Features | None], message: str = "an Example") -> list[Fea
 
 
 def stacked(values: Any, counts: NDArray[np.int64], pad: Any) -> Any | None:
-    """A column's values with a row for each record. None if they need a padding that isn't given."""
+    """A column's values with a row for each record. None if `pad` is needed and can't serve."""
     longest = int(counts.max())
     even = longest * len(counts) == len(values)
     if isinstance(values, list):

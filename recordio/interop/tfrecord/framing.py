@@ -19,6 +19,7 @@ else:
 HEAD = 12
 OVERHEAD = 16
 MAX_SIZE = MAX_RECORD_SIZE
+CUT = "is cut short by the end of the file"
 RUN = 16384
 """The most frames that one scan takes."""
 
@@ -42,18 +43,18 @@ class Gap(NamedTuple):
 
     @property
     def reason(self) -> str:
-        return "is cut short by the end of the file" if self.cut else "has a damaged length"
+        return CUT if self.cut else "has a damaged length"
 
 
 def _masked(crc: int) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def frame(payload: bytes) -> tuple[bytes, bytes, bytes]:
-    """What a file holds for one record, in three pieces."""
+def frame(payload: bytes) -> bytes:
+    """What a file holds for one record."""
     length_check = _masked(crc32c(len(payload).to_bytes(8, "little")))
-    payload_check = _masked(crc32c(payload))
-    return _HEADER.pack(len(payload), length_check), payload, payload_check.to_bytes(4, "little")
+    payload_check = _masked(crc32c(payload)).to_bytes(4, "little")
+    return b"".join([_HEADER.pack(len(payload), length_check), payload, payload_check])
 
 
 def stated_length(data: bytes | memoryview, at: int = 0) -> int | None:

@@ -55,7 +55,7 @@ def sampled_digest(file: File) -> bytes:
 
 
 def stamp_of(file: File) -> bytes:
-    """Changes with any write. Tools can set the time of modification back, but not that of change."""
+    """Changes with any write: tools can set back the time of modification, not that of change."""
     with storage_errors(file.path):
         status = os.stat(file.path)
     times = status.st_mtime_ns, status.st_ctime_ns

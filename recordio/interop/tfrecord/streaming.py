@@ -20,7 +20,7 @@ from recordio.storage.files import LocalFile
 def only_in_order(source: Source) -> str:
     return (
         f"{source.path} is {source.compression}-compressed TFRecord, which can only be read in "
-        "order. For a length, slices, random access and a full shuffle, run `recordio convert` on it."
+        "order. `recordio convert` gives it a length, slices, random access and a full shuffle."
     )
 
 

@@ -1,5 +1,6 @@
 """The decoder for a TFDS folder's records, which its features.json describes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
@@ -28,7 +29,7 @@ class StructuredDecoder:
                 continue
             if leaf.dtype is None:
                 raise InvalidError(
-                    f"Feature {leaf.name!r} is a {leaf.kind!r}, which only its own code can decode. "
+                    f"Feature {leaf.name!r} is a {leaf.kind!r}, which needs its own code. "
                     'Leave it out with columns=, or read what is stored with codec="example".'
                 )
             self._tensors.append(Tensor(leaf))
@@ -90,7 +91,7 @@ def _column(tensor: Tensor, values: Any, counts: Any, pad: Any) -> Any | None:
         return (
             stacked(tensor.shaped(values, (None,)), counts, pad) if len(tensor.shape) == 1 else None
         )
-    if np.any(counts % max(int(np.prod(tensor.shape[1:])), 1)):
+    if np.any(counts % math.prod(size or 1 for size in tensor.shape[1:])):
         return None
     rows = stacked(tensor.shaped(values, (None,)), counts, pad)
     return None if rows is None else rows.reshape(len(counts), -1, *tensor.shape[1:])

@@ -77,6 +77,18 @@ def _split(folder: str, dataset: str, file_format: str, split: dict[str, Any]) -
     )
 
 
+def with_shards(folder: str, shards: dict[str, list[tuple[int, int]]]) -> bytes:
+    """The folder's dataset_info.json, for TFRecord shards of these counts of records and bytes."""
+    info = json.loads(_content(os.path.join(folder, INFO_NAME)))
+    info["fileFormat"] = "tfrecord"
+    info.pop("alternativeFileFormats", None)
+    for split in info["splits"]:
+        split["shardLengths"] = [str(records) for records, _ in shards[split["name"]]]
+        split["numBytes"] = str(sum(size for _, size in shards[split["name"]]))
+        split.pop("statistics", None)
+    return json.dumps(info, indent=2).encode()
+
+
 def read_features(folder: str) -> list[Leaf] | None:
     """None for a folder from before TFDS saved them."""
     path = os.path.join(folder, FEATURES_NAME)

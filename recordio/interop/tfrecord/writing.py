@@ -1,15 +1,16 @@
 """Writing a TFRecord file that TensorFlow reads."""
 
-import gzip
 import os
 import warnings
+import zlib
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext, suppress
 from typing import Any
 
 from recordio.errors import InvalidTypeError, storage_errors
+from recordio.interop.tfrecord.compression import WINDOW_BITS
 from recordio.interop.tfrecord.encoding import ExampleEncoder
 from recordio.interop.tfrecord.framing import MAX_SIZE, frame
+from recordio.storage import durable
 
 
 def write_tfrecord(path: str | os.PathLike[str], records: Iterable[Any]) -> int:
@@ -19,27 +20,31 @@ def write_tfrecord(path: str | os.PathLike[str], records: Iterable[Any]) -> int:
     The file appears whole or not at all.
     """
     path = os.fspath(path)
-    folder, name = os.path.split(path)
-    draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.tmp")
     encoder = ExampleEncoder()
-    count = 0
-    try:
-        with storage_errors(path):
-            with open(draft, "xb", buffering=2**20) as file:
-                packed = path.endswith(".gz")
-                with gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file) as out:
-                    for record in records:
-                        out.write(b"".join(frame(_payload(record, count, encoder))))
-                        count += 1
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, path)
-    finally:
-        with suppress(OSError):
-            os.unlink(draft)
+    payloads = (_payload(record, number, encoder) for number, record in enumerate(records))
+    count = write_payloads(path, payloads, "gzip" if path.endswith(".gz") else "none")
     if encoder.rounded:
         fields = ", ".join(map(repr, sorted(encoder.rounded)))
         warnings.warn(f"Examples hold only float32, so {fields} lost precision.", stacklevel=2)
+    return count
+
+
+def write_payloads(path: str, payloads: Iterable[bytes], compression: str) -> int:
+    draft = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.tmp")
+    deflater = None if compression == "none" else zlib.compressobj(wbits=WINDOW_BITS[compression])
+    count = 0
+    with storage_errors(path):
+        try:
+            with open(draft, "xb", buffering=2**20) as file:
+                for payload in payloads:
+                    file.write(deflater.compress(frame(payload)) if deflater else frame(payload))
+                    count += 1
+                file.write(deflater.flush() if deflater else b"")
+                file.flush()
+                os.fsync(file.fileno())
+            durable.rename(draft, path)
+        finally:
+            durable.remove(draft)
     return count
 
 

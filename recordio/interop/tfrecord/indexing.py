@@ -1,0 +1,51 @@
+"""`recordio index`: saving the offsets of every file of a source."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from recordio.arguments import thread_count
+from recordio.errors import InvalidError
+from recordio.interop.tfrecord import offsets
+from recordio.interop.tfrecord.sources import Source
+from recordio.interop.tfrecord.streaming import only_in_order
+from recordio.progress import progress_bar
+from recordio.storage.files import LocalFile
+
+
+class Indexed(NamedTuple):
+    filename: str
+    num_examples: int
+    index: str
+    written: bool
+
+
+def save_indexes(source: object, progress: bool = False) -> list[Indexed]:
+    if not isinstance(source, Source):
+        raise InvalidError(
+            "Only TFRecord files need `recordio index`, and this names none. recordio's own shards "
+            "hold their offsets; `recordio reindex` rebuilds a dataset's index.json."
+        )
+    if source.compression:
+        raise InvalidError(only_in_order(source))
+    paths = [path for group in source.splits.values() for path in group.paths]
+    files = []
+    with (
+        progress_bar("Indexing", len(paths), progress) as advance,
+        ThreadPoolExecutor(thread_count(None)) as pool,
+    ):
+        for file in pool.map(_save_index, paths):
+            files.append(file)
+            advance(1)
+    return files
+
+
+def _save_index(path: str) -> Indexed:
+    file = LocalFile(path)
+    stamp = offsets.settled_stamp(file)
+    saved = offsets.load(file, stamp)
+    scan = saved or offsets.scan(file)
+    if scan.faults:
+        raise scan.faults[0].error(path)
+    if not saved:
+        offsets.save(file, stamp, scan.offsets)
+    return Indexed(path, len(scan.offsets) - 1, offsets.saved_path(path), not saved)

@@ -1,0 +1,117 @@
+"""`index`, `inspect`, `plan` and `cat` on TFRecord."""
+
+import gzip
+import json
+import os
+import sys
+import warnings
+
+import pytest
+from recordio_cli.main import main
+from support.protos import example
+from support.tfrecords import features_dict, framed, tensor, tfds_folder
+
+import recordio
+from recordio.interop.tfrecord import offsets, survey
+
+RECORDS = [example(id=[i], text=[b"x" * i]) for i in range(6)]
+
+
+@pytest.fixture
+def command(monkeypatch, capfd):
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["recordio", *map(str, arguments)])
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as ending:
+            main()
+        out, err = capfd.readouterr()
+        assert ending.value.code == status, err
+        return err if status else out
+
+    return run
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "data").write_bytes(framed(RECORDS))
+    return tmp_path / "data"
+
+
+def test_a_saved_index_spares_the_scan_and_stays_out_of_globs(command, path, monkeypatch):
+    [saved] = json.loads(command("index", path, "--json"))
+    assert (saved["num_examples"], os.path.isfile(saved["index"])) == (6, True)
+    monkeypatch.delattr(offsets, "scan")
+    assert "up to date" in command("index", path)
+    for where in (path.parent, path.parent / "*", list(path.parent.iterdir())):
+        assert list(recordio.open(where)) == RECORDS
+
+
+def test_an_index_is_not_used_once_its_file_has_changed_however_quietly(command, path):
+    filler = [bytes(20_000)]
+    path.write_bytes(framed([*filler, b"a", b"bcd", *filler * 3]))
+    command("index", path)
+    status = path.stat()
+    path.write_bytes(framed(changed := [*filler, b"abc", b"d", *filler * 3]))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert list(recordio.open(path)) == changed
+
+
+def test_a_damaged_index_is_not_used(command, path):
+    command("index", path)
+    [index] = path.parent.glob(".*")
+    sound = index.read_bytes()
+    for at in range(len(sound)):
+        for content in (sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]):
+            index.write_bytes(content)
+            assert recordio.open(path).read(range(6)) == RECORDS
+
+
+def test_what_cannot_be_indexed_says_why(command, path, tmp_path):
+    path.write_bytes(framed(RECORDS)[:-1])
+    assert "repair" in command("index", path, status=1)
+    path.write_bytes(gzip.compress(framed(RECORDS)))
+    assert "recordio convert" in command("index", path, status=2)
+    recordio.write(tmp_path / "ours", RECORDS)
+    assert "reindex" in command("index", tmp_path / "ours", status=2)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_inspect_counts_records_and_suggests_the_codec(command, path, pack):
+    path.write_bytes(pack(framed(RECORDS)))
+    [split] = json.loads(command("inspect", path, "--json"))["splits"]
+    assert (split["num_examples"], split["raw_size"]) == (6, len(b"".join(RECORDS)))
+    assert [(f["name"], f["type"]) for f in split["fields"]] == [
+        ("id", "int64"),
+        ("text", "list[bytes]"),
+    ]
+    assert 'codec="example"' in command("inspect", path)
+
+
+def test_inspect_suggests_nothing_for_other_bytes(command, path):
+    path.write_bytes(framed([b"some text"]))
+    assert "codec=" not in command("inspect", path)
+
+
+def test_inspect_does_not_expand_large_files_to_count_them(command, path, monkeypatch):
+    path.write_bytes(gzip.compress(framed(RECORDS)))
+    monkeypatch.setattr(survey, "_MOST_COUNTED_BYTES", 10)
+    assert "uncounted records" in command("inspect", path)
+
+
+def test_a_tfds_folder_is_inspected_planned_and_printed(command, tmp_path):
+    folder = tfds_folder(tmp_path, features_dict(id=tensor("int8")), val=[RECORDS[:2], RECORDS[2:]])
+    assert "int8" in command("inspect", folder)
+    plan = json.loads(command("plan", folder, "val[1:3]", "--json"))
+    assert [(step["skip"], step["take"]) for step in plan] == [(1, -1), (0, 1)]
+    assert command("cat", folder, "val[1:3]") == '{"id": 1}\n{"id": 2}\n'
+
+
+def test_compressed_files_print_and_have_no_plan(command, path):
+    path.write_bytes(gzip.compress(framed(RECORDS)))
+    assert command("cat", path, "--codec", "example", "-n", 1) == '{"id": [0], "text": [""]}\n'
+    assert "recordio convert" in command("plan", path, status=2)
+
+
+def test_cat_samples_a_convertible_source_where_it_lies(command, tmp_path):
+    (tmp_path / "a.csv").write_text("id,n\n007,1\n008,2\n")
+    assert command("cat", tmp_path / "a.csv", "-n", 1) == '{"id": "007", "n": 1}\n'
+    assert os.listdir(tmp_path) == ["a.csv"]
