@@ -387,6 +387,14 @@ cdef inline int end_row(Values *values, int *kind, int64_t *count) noexcept nogi
     return 0
 
 
+cdef bint is_typical(Payloads payloads, Py_ssize_t row) noexcept nogil:
+    cdef size_t total = 0
+    cdef Py_ssize_t i
+    for i in range(payloads.count):
+        total += payloads.spans[i].size
+    return payloads.spans[row].size * payloads.count <= 2 * total
+
+
 def columns(Payloads payloads not None, names, bint skip_others):
     cdef list keys = [name.encode() for name in names]
     cdef list owners = [_Column() for _ in keys]
@@ -398,6 +406,7 @@ def columns(Payloads payloads not None, names, bint skip_others):
     cdef void **column = <void **>calloc(width + 1, sizeof(void *))
     cdef Span key
     cdef Slot *slot
+    cdef Values *values
     cdef int status = 0
     try:
         if table == NULL or column == NULL:
@@ -417,6 +426,11 @@ def columns(Payloads payloads not None, names, bint skip_others):
                         )
                 if status:
                     break
+                if row == 0 and is_typical(payloads, 0):
+                    # Growing in steps would copy, and touch fresh pages each time.
+                    for i in range(width):
+                        values = &(<_Column>column[i]).values
+                        reserve(values, values.used * payloads.count)
     finally:
         free(table)
         free(column)

@@ -36,7 +36,7 @@ static size_t rio_shuffle_varints(const uint8_t *data, size_t size, uint8_t **ta
         _mm256_storeu_si256((__m256i *)out, _mm256_cvtepu16_epi64(lanes));
         _mm256_storeu_si256((__m256i *)out + 1, _mm256_cvtepu16_epi64(_mm_srli_si128(lanes, 8)));
         out += 8 * rio_varint_counts[tops];
-        at += 8 - (tops >> 7);
+        at += 8 - (data[at + 7] >> 7); /* as tops >> 7, but known sooner */
     }
     *target = out;
     return at;
