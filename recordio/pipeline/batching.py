@@ -10,7 +10,16 @@ import numpy as np
 
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.collation import collate
-from recordio.pipeline.nodes import Chunks, Fetched, Node, Pending, Rows, deferring, name_record
+from recordio.pipeline.nodes import (
+    Chunks,
+    Fetched,
+    Node,
+    Pending,
+    Rows,
+    as_rows,
+    deferring,
+    name_record,
+)
 from recordio.pipeline.prefetching import prefetched
 from recordio.pipeline.skipping import Failure
 from recordio.pipeline.specs import batch_spec, spec_of
@@ -153,11 +162,15 @@ class Batch(Node):
         rows = Rows(self.positions(index), epoch, order)
         return [self.parent.locate(rows.take([row])) for row in range(len(rows.positions))]
 
-    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
         if self.length is None:
-            return super().plan(positions)
-        parts = [self.positions(int(index)) for index in positions]
-        return self.parent.plan(np.concatenate(parts)) if parts else []
+            return super().plan(rows)
+        steps = as_rows(rows)
+        parts = [self.positions(index) for index in steps.positions.tolist()]
+        if not parts:
+            return []
+        owners = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        return self.parent.plan(steps.take(owners).moved(np.concatenate(parts)))
 
     def spec(self) -> Any:
         return self._collator.spec(self.parent, self.size if self._drop else None)

@@ -77,7 +77,7 @@ class Dataset(Chain, Sequence[Any]):
     @property
     def plan(self) -> list[FileInstruction]:
         """What to skip and take in each file, to read these records in this order."""
-        return self._step.plan(range(self._step.end))
+        return self._step.plan(range(self._step.end)) if self else []
 
     def locate(self, position: int) -> Any:
         """The file and record behind a position, found without reading.
@@ -169,6 +169,12 @@ class Dataset(Chain, Sequence[Any]):
         if run:
             run.close()
         super().close()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """How pyarrow, Polars and DuckDB read the records, a batch at a time."""
+        from recordio.integrations.arrow import stream_reader
+
+        return stream_reader(self._step, requested_schema).__arrow_c_stream__()
 
     def _repr_html_(self) -> str:
         from recordio.interop.preview import notebook_html

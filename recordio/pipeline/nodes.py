@@ -61,10 +61,12 @@ def name_record(position: int, place: Any = None) -> str:
     return f"the record at position {position}{origin}"
 
 
-def as_array(positions: range | Positions) -> Positions:
-    if isinstance(positions, range):
-        return np.arange(positions.start, positions.stop, positions.step, dtype=np.int64)
-    return positions
+def as_array(positions: range) -> Positions:
+    return np.arange(positions.start, positions.stop, positions.step, dtype=np.int64)
+
+
+def as_rows(rows: range | Rows) -> Rows:
+    return Rows(as_array(rows)) if isinstance(rows, range) else rows
 
 
 class Node(Step):
@@ -122,7 +124,8 @@ class Node(Step):
     def expect(self, rows: Rows) -> None:
         """A hint that the shards with these rows are wanted soon."""
 
-    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
+        """A range stands for consecutive rows of the first epoch, and needs no array."""
         raise InvalidTypeError(
             f"A dataset made by {self.name}() has no plan. Ask the dataset that it came from."
         )
@@ -212,10 +215,10 @@ class Reorder(Node):
     def expect(self, rows: Rows) -> None:
         self.parent.expect(self.move(rows))
 
-    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
         if self.length is None:
-            return super().plan(positions)
-        return self.parent.plan(self.move(Rows(as_array(positions))).positions)
+            return super().plan(rows)
+        return self.parent.plan(self.move(as_rows(rows)))
 
     @lazy
     def parent(self) -> Node:
@@ -241,8 +244,8 @@ class InPlace(Reorder):
     def boundaries(self) -> Positions:
         return self.parent.boundaries
 
-    def plan(self, positions: range | Positions) -> list[FileInstruction]:
-        return self.parent.plan(positions)
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
+        return self.parent.plan(rows)
 
     def save(self, index: int) -> Any:
         return self.parent.save(index)

@@ -7,7 +7,7 @@ import numpy as np
 
 from recordio.errors import InvalidError
 from recordio.pipeline.indexing import permute
-from recordio.pipeline.nodes import NEVER, Chunks, Node, Reorder, Reshuffle, Rows, as_array
+from recordio.pipeline.nodes import NEVER, Chunks, Node, Reorder, Reshuffle, Rows, as_rows
 from recordio.pipeline.steps import Run, Step, lazy
 from recordio.planner import FileInstruction
 from recordio.reading.source import Positions
@@ -66,15 +66,12 @@ class Select(Reorder):
             return Rows(scaled + picked.start, rows.epochs, 0)
         return Rows(picked[positions], rows.epochs, 0)
 
-    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
         picked = self.picked
-        if self.length is None or not isinstance(picked, range) or not isinstance(positions, range):
-            return super().plan(positions)
-        if not positions:
-            return []
-        first, step = picked[positions[0]], picked.step * positions.step
-        inner = range(first, first + step * len(positions), step)
-        return self.parent.plan(inner if step == 1 else as_array(inner))
+        if self.length is None or not isinstance(picked, range) or not isinstance(rows, range):
+            return super().plan(rows)
+        inner = picked[rows.start : rows.stop]
+        return self.parent.plan(inner if inner.step == 1 else as_rows(inner))
 
 
 def _shuffle_again(rows: Rows, length: int, how: Reshuffle) -> Positions:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recordio.pipeline.fields import keys_of, rebuilt
-from recordio.pipeline.nodes import Fetched, Node, Pending, Rows, as_array
+from recordio.pipeline.nodes import Fetched, Node, Pending, Rows, as_rows
 from recordio.pipeline.steps import Run
 from recordio.planner import FileInstruction
 from recordio.reading.source import Positions
@@ -56,15 +56,15 @@ class Router(Node):
         for index, _, inner in self.route(rows):
             self.inputs[index].expect(inner)
 
-    def plan(self, positions: range | Positions) -> list[FileInstruction]:
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
         if self.length is None:
-            return super().plan(positions)
+            return super().plan(rows)
         runs = []
-        for index, at, inner in self.route(Rows(as_array(positions))):
+        for index, at, inner in self.route(as_rows(rows)):
             cuts = np.flatnonzero(np.diff(at) != 1) + 1
             starts = at[np.append(0, cuts)]
-            for start, part in zip(starts, np.split(inner.positions, cuts), strict=True):
-                runs.append((start, self.inputs[index].plan(part)))
+            for start, part in zip(starts, np.split(np.arange(len(at)), cuts), strict=True):
+                runs.append((start, self.inputs[index].plan(inner.take(part))))
         return [step for _, steps in sorted(runs, key=lambda run: run[0]) for step in steps]
 
 

@@ -14,6 +14,10 @@ class SkipLog:
     def __init__(self) -> None:
         self.errors: dict[Hashable, Exception] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        # Each process lists its own, and a user's exception may not pickle.
+        return {**vars(self), "errors": {}}
+
     def add(self, key: Hashable, error: Exception) -> None:
         if key in self.errors:
             return

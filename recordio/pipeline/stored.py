@@ -81,8 +81,8 @@ class Stored(Node):
     def expect(self, rows: Rows) -> None:
         self.source.expect(rows.positions)
 
-    def plan(self, positions: range | Positions) -> list[FileInstruction]:
-        return self.source.plan(positions)
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
+        return self.source.plan(rows if isinstance(rows, range) else rows.positions)
 
     def close(self) -> None:
         self.source.close()

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import pickle
 import threading
 import time
 from functools import partial
@@ -144,6 +145,12 @@ def test_a_process_that_dies_or_returns_what_cannot_be_sent_is_an_error():
         list(recordio.source([3]).map(os._exit, processes=2))
     with pytest.raises(TypeError, match="pickle"):
         list(recordio.source([b""]).map(memoryview, processes=1))
+
+
+def test_what_was_skipped_does_not_hinder_pickling():
+    skipping = recordio.source([1]).map(raise_awkward, on_error="skip")
+    assert (list(skipping), len(skipping.skipped)) == ([], 1)
+    assert pickle.loads(pickle.dumps(skipping)).skipped == []
 
 
 def test_a_bad_record_counts_once_even_when_the_map_follows_the_repeat():

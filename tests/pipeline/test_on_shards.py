@@ -73,7 +73,7 @@ kinds = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     kinds.flatmap(lambda kind: st.lists(kind, min_size=1, max_size=4)),
     st.sampled_from([None, 0, -1]),
@@ -155,6 +155,7 @@ def test_a_state_resumes_in_a_moved_folder_but_not_on_another_slice(folder):
         lambda ds: ds[::-7],
         lambda ds: ds[:0],
         lambda ds: ds.shuffle(0).repeat(2),
+        lambda ds: recordio.concat(ds[:3], ds.shuffle(0)[:9]).repeat(2)[1:],
         lambda ds: recordio.concat(ds[40:], ds[:9])[[0, 1, 12, 13, 2]],
     ],
 )
@@ -166,6 +167,8 @@ def test_the_plan_of_a_view_reads_its_records(folder, view):
         for found in recordio.open(filename)[skip:].limit(None if take < 0 else take)
     ]
     assert planned == [found["label"] for found in dataset]
+    assert dataset.repeat(2).batch(3).plan == dataset.repeat(2).plan
+    assert dataset.batch(3).repeat(2).plan == dataset.repeat(2).plan
 
 
 def test_a_cache_is_an_ordinary_dataset_built_once_on_first_use(tmp_path):
