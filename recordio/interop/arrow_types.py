@@ -32,8 +32,13 @@ _SIMPLE = {
 _KINDS: dict[type, str] = {
     **{kind: kind.__name__ for kind in (bool, str, bytes, list, dict)},
     **{kind: kind.__name__ for kind in (datetime.date, datetime.time, datetime.timedelta)},
-    datetime.datetime: "datetime", tuple: "list", memoryview: "bytes", np.bool_: "bool",
-    int: "number", float: "number", Decimal: "decimal",
+    datetime.datetime: "datetime",
+    tuple: "list",
+    memoryview: "bytes",
+    np.bool_: "bool",
+    int: "number",
+    float: "number",
+    Decimal: "decimal",
 }
 _NUMBERS = {np.dtype(code).name for code in "?bhilqBHILQefd"}
 _EXACT_IN_FLOAT = 2**53

@@ -75,6 +75,15 @@ def test_other_files_are_data(tmp_path):
     assert list(read_source(tmp_path)) == [{"data": b"good", "label": 0, "path": "pos/1.txt"}]
 
 
+@pytest.mark.parametrize("to", ["tfrecord", "parquet"])
+def test_a_folder_of_numbered_shards_gives_their_records(tmp_path, to):
+    recordio.write(tmp_path / "data", [b"a", b"b"])
+    assert list(read_source(tmp_path / "data/*")) == [b"a", b"b"]
+    for name in ("000000_0", "000001_0"):
+        recordio.convert(tmp_path / "data", tmp_path / "shards" / name, to=to)
+    assert list(read_source(tmp_path / "shards")) == [b"a", b"b"] * 2
+
+
 def test_tables_in_subfolders_are_not_taken_for_classes(tmp_path):
     saved(tmp_path / "year=2020/part-0.jsonl", "1\n")
     with pytest.raises(ValueError, match="data files in subfolders"):

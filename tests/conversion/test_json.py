@@ -94,6 +94,17 @@ def test_types_and_columns_apply_to_fields(read):
         read("a.jsonl", content, columns=["a", "e"])
 
 
+def test_columns_may_be_nested(read):
+    content = '{"a": {"b": {"c": 1, "d": 2}, "e": 3, "f": 4}, "g/h": 5, "i": 6}'
+    expected = {"a": {"b": {"c": 1}, "e": 3}, "g/h": 5}
+    assert read("a.jsonl", content, columns=["a/b/c", "a/e", "g/h"]) == [expected]
+
+
+def test_a_field_that_comes_late_is_only_warned_of(read):
+    with pytest.warns(UserWarning, match=r"first 10,000 records has \['b'\]"):
+        assert read("a.jsonl", '{"a": 1}\n' * 10_000 + '{"b": 2}', columns=["b"])[-1] == {"b": 2}
+
+
 @pytest.mark.parametrize("value", ["[1.5]", "[-1]", "[1, null]", "[[1], [1, 2]]", '["1"]', "{}"])
 def test_an_array_type_never_changes_a_value(read, value):
     with pytest.raises(ValueError, match="no valid uint8"):

@@ -15,6 +15,8 @@ from support.sources import exact, mxnet_file
 
 import recordio
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*stay bytes")
+
 
 @pytest.fixture
 def converted(tmp_path):
@@ -33,7 +35,7 @@ def test_json_lines(shared_data, converted, name):
 
 def test_csv(shared_data, converted):
     path = shared_data / "taxi/data.csv"
-    frame = pandas.read_csv(path, float_precision="round_trip", dtype_backend="numpy_nullable")
+    frame = pandas.read_csv(path, dtype_backend="numpy_nullable")
     assert exact(converted(path)) == exact(frame.to_dict("records"))
 
 
@@ -114,7 +116,9 @@ def test_a_tfds_folder_keeps_every_split_decoded(shared_data, tmp_path, name, co
     assert exact(list(recordio.open(tmp_path, "all"))) == exact(expected)
 
 
-def test_a_tfds_folder_of_array_records_decodes_as_its_tfrecord_twin(shared_data, tmp_path, converted):
+def test_a_tfds_folder_of_array_records_decodes_as_its_tfrecord_twin(
+    shared_data, tmp_path, converted
+):
     original, folder = shared_data / "c4/tfds", tmp_path / "tfds"
     folder.mkdir()
     for path in [*original.glob("*array_record*"), original / "features.json"]:

@@ -158,7 +158,9 @@ def test_an_empty_dataset_has_a_page(preview):
 
 
 def test_other_sources_are_sampled_where_they_lie(tmp_path):
-    long = saved(tmp_path / "a.jsonl", "".join(f"{json.dumps({'n': n})}\n" for n in range(2000)) + "{")
+    long = saved(
+        tmp_path / "a.jsonl", "".join(f"{json.dumps({'n': n})}\n" for n in range(2000)) + "{"
+    )
     page = page_of(long, shown=2)
     assert "At least 1,000 records" in page.text
     assert page.rows[-2:] == [["0", "0"], ["1", "1"]]

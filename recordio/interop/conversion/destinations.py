@@ -3,9 +3,9 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -82,11 +82,11 @@ def write_dataset(job: Job) -> dict[str, int]:
     dest, mode = job.output.dest, job.output.mode
     existing = _existing_splits(dest)
 
-    def known(replaced: Any) -> dict[str, Any]:
+    def known(replaced: Collection[str]) -> dict[str, Any]:
         kept = (each for name, each in existing.items() if mode == "append" or name not in replaced)
         return {key: value for metadata in kept for key, value in metadata.items()}
 
-    sources = job.plan(Request(job.request.options, job.run, known, shuffle=job.request.shuffle))
+    sources = job.plan(replace(job.request, metadata_besides=known))
     for split in sources:
         if "+" in split:
             raise InvalidError(

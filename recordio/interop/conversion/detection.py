@@ -7,24 +7,55 @@ from collections.abc import Sequence
 
 from recordio.arguments import one_of
 from recordio.errors import InvalidError, NotFoundError, storage_errors
+from recordio.format.index import INDEX_NAME
+from recordio.format.names import SHARD_SUFFIX
 from recordio.interop.conversion import files
 from recordio.interop.conversion.formats import dataset, folder, mxnet
+from recordio.interop.tfrecord import offsets
 from recordio.reading.paths import natural_order
 
 # The module in `formats` that reads each.
 MODULES = {
-    "jsonl": "jsonl", "json": "json", "csv": "csv", "tsv": "csv",
-    "parquet": "arrow", "arrow": "arrow", "npy": "numpy", "npz": "numpy",
-    "folder": "folder", "webdataset": "webdataset", "mxnet": "mxnet", "mxnet-image": "mxnet",
-    "array-record": "array_record", "tfrecord": "dataset", "recordio": "dataset",
+    "jsonl": "jsonl",
+    "json": "json",
+    "csv": "csv",
+    "tsv": "csv",
+    "parquet": "arrow",
+    "arrow": "arrow",
+    "npy": "numpy",
+    "npz": "numpy",
+    "folder": "folder",
+    "webdataset": "webdataset",
+    "mxnet": "mxnet",
+    "mxnet-image": "mxnet",
+    "array-record": "array_record",
+    "tfrecord": "dataset",
+    "recordio": "dataset",
 }
 _ENDINGS = {
-    "jsonl": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl", "json": "json",
-    "csv": "csv", "tsv": "tsv", "tab": "tsv", "npy": "npy", "npz": "npz",
-    "parquet": "parquet", "pq": "parquet", "arrow": "arrow", "arrows": "arrow",
-    "feather": "arrow", "tar": "webdataset", "tgz": "webdataset", "rec": "mxnet",
-    "array_record": "array-record", "arrayrecord": "array-record", "rio": "recordio",
-    "tfrecord": "tfrecord", "tfrecords": "tfrecord", "tfrec": "tfrecord",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "jsonlines": "jsonl",
+    "json": "json",
+    "csv": "csv",
+    "tsv": "tsv",
+    "tab": "tsv",
+    "npy": "npy",
+    "npz": "npz",
+    "parquet": "parquet",
+    "pq": "parquet",
+    "arrow": "arrow",
+    "arrows": "arrow",
+    "feather": "arrow",
+    "tar": "webdataset",
+    "tgz": "webdataset",
+    "rec": "mxnet",
+    "array_record": "array-record",
+    "arrayrecord": "array-record",
+    "rio": "recordio",
+    "tfrecord": "tfrecord",
+    "tfrecords": "tfrecord",
+    "tfrec": "tfrecord",
 }
 _MAGICS = {
     b"PAR1": "parquet",
@@ -62,11 +93,11 @@ def is_dataset_folder(path: str) -> bool:
         names = set(os.listdir(path))
     if "dataset_info.json" in names and "state.json" not in names:
         return True
-    return "index.json" in names or any(name.endswith(".rio") for name in names)
+    return INDEX_NAME in names or any(name.endswith(SHARD_SUFFIX) for name in names)
 
 
 def _folder_content(path: str, named: str | None) -> list[str]:
-    """The data files in a folder that merely holds some. None, if each file is to be a record."""
+    """The data files in a folder that merely holds some. Empty, if each file is to be a record."""
     entries = [entry for entry in folder.entries(path) if not _COMPANIONS.fullmatch(entry.name)]
     if any(entry.is_dir() for entry in entries):
         # Small files in class folders are common; whole tables as single records never are.
@@ -79,12 +110,18 @@ def _folder_content(path: str, named: str | None) -> list[str]:
                 "--format folder."
             )
         return []
-    paths = [entry.path for entry in entries]
-    if named or (
-        paths and all(format_by_name(p) or "tfrecord" in os.path.basename(p) for p in paths)
-    ):
+    paths = [entry.path for entry in entries if not _is_index(entry.path)]
+    if named or all(map(format_by_name, paths)):
         return paths
-    return []
+    # Shards are often named by number alone.
+    is_shard = (
+        os.path.isfile(paths[0]) and os.path.getsize(paths[0]) and not format_by_name(paths[0])
+    )
+    return paths if is_shard and (_file_format(paths[0]) or dataset.recognises(paths[0])) else []
+
+
+def _is_index(path: str) -> bool:
+    return path.endswith(offsets.SUFFIX) or os.path.basename(path) == INDEX_NAME
 
 
 def _expand(source: str) -> list[str]:
@@ -127,9 +164,11 @@ def _by_trial(path: str) -> str:
 def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
     """The paths to read, in order, and the module that reads them all."""
     one_of("format", named, (*MODULES, None))
-    found = [
-        each for source in sources for path in _expand(source) for each in _identify(path, named)
-    ]
+    given = [path for source in sources for path in _expand(source)]
+    # A glob such as data/* means the shards, and not their indexes.
+    if any(path.endswith((SHARD_SUFFIX, offsets.SUFFIX)) for path in given):
+        given = [path for path in given if not _is_index(path)] or given
+    found = [each for path in given for each in _identify(path, named)]
     first_path, first = found[0]
     for path, name in found:
         if MODULES[name] != MODULES[first] and {name, first} != {"json", "jsonl"}:

@@ -1,8 +1,10 @@
 """The user's `columns` and `types`, applied to records. A cast that would lose meaning fails."""
 
 import datetime
+import itertools
 import json
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,6 +19,7 @@ from recordio.interop.conversion.options import NUMPY_TYPES
 from recordio.interop.conversion.pieces import Piece, Wrapper
 
 CAST_ERRORS = (ValueError, TypeError, ArithmeticError, KeyError, RecursionError)
+_SEARCHED_RECORDS = 10_000
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d{1,4})?|nan|inf|infinity)\s*", re.I)
 
@@ -89,6 +92,20 @@ def check_names(place: str, wanted: Collection[str], present: Collection[Any]) -
             raise InvalidError(f"{place}: there is no column {name!r}. The columns are: {listed}.")
 
 
+def _chosen(record: dict[Any, Any], columns: Sequence[str]) -> dict[Any, Any]:
+    """As in `recordio.open`, "a/b" names a nested field, unless a field has that very name."""
+    kept = {}
+    for name in columns:
+        outer = name.partition("/")[0]
+        if name in record:
+            kept[name] = record[name]
+        elif outer not in columns and isinstance(record.get(outer), dict):
+            inner = [c.removeprefix(f"{outer}/") for c in columns if c.startswith(f"{outer}/")]
+            if found := _chosen(record[outer], inner):
+                kept[outer] = found
+    return kept
+
+
 @dataclass(frozen=True)
 class Shaped(Wrapper):
     """Another piece's records with only `columns`, and with `types` applied."""
@@ -104,7 +121,7 @@ class Shaped(Wrapper):
                     f"and this one is of type {type(record).__name__}."
                 )
             if self.columns is not None:
-                record = {name: record[name] for name in self.columns if name in record}
+                record = _chosen(record, self.columns)
             for name, kind in self.types.items():
                 if (value := record.get(name)) is not None:
                     try:
@@ -120,14 +137,19 @@ def shaped(piece: Piece, columns: Sequence[str] | None, types: Mapping[str, str]
     return Shaped(piece.path, piece.size, piece.count, piece, columns, types)
 
 
-def require_fields(pieces: Sequence[Piece], wanted: Collection[str]) -> None:
+def require_fields(pieces: Sequence[Piece], columns: Sequence[str], typed: Collection[str]) -> None:
     """Refuse a name that no record has. It reads only until each name has been seen."""
-    seen: dict[Any, None] = {}
-    for record in (record for piece in pieces for record in piece.records()) if wanted else ():
+    missing, seen = [*columns, *typed], dict[Any, None]()
+    records = (record for piece in pieces for record in piece.records())
+    for record in itertools.islice(records, _SEARCHED_RECORDS):
         if not isinstance(record, dict):
             return
         seen.update(dict.fromkeys(record))
-        if all(name in seen for name in wanted):
+        missing = [n for n in missing if not (n in record if n in typed else _chosen(record, [n]))]
+        if not missing:
             return
-    if seen:
-        check_names(pieces[0].path, wanted, seen)
+    if any(True for _ in records):
+        message = f"None of the first {_SEARCHED_RECORDS:,} records has {shorten(missing)}."
+        warnings.warn(f"{pieces[0].path}: {message}", stacklevel=2)
+    elif seen:
+        check_names(pieces[0].path, missing, seen)

@@ -69,7 +69,7 @@ def plan_sources(
 def _shaped(source: Source, options: ReadOptions) -> Source:
     if source.typed or not (options.columns or options.types):
         return source
-    fields.require_fields(source.pieces, [*(options.columns or ()), *options.types])
+    fields.require_fields(source.pieces, options.columns or (), options.types)
     pieces = [fields.shaped(piece, options.columns, options.types) for piece in source.pieces]
     return replace(source, pieces=pieces)
 
@@ -89,7 +89,9 @@ def only_split(path: str, planned: dict[str, Source]) -> Source:
     return next(iter(planned.values()))
 
 
-def plan_sample(path: str, split: str | None, limit: int | None, **options: Any) -> dict[str, Source]:
+def plan_sample(
+    path: str, split: str | None, limit: int | None, **options: Any
+) -> dict[str, Source]:
     """The splits of a source, planned for reading no more than `limit` records."""
     request = Request(ReadOptions(**options), limit=limit)
     return plan_sources([path], *name_and_selection(split, None), request)

@@ -47,6 +47,8 @@ def _figure(title: str, chart: Html, caption: str) -> Html:
 
 def _spread(sizes: Sequence[int]) -> str:
     low, middle, high = map(size_text, (min(sizes), float(np.median(sizes)), max(sizes)))
+    if len(sizes) == 1:
+        return low
     return f"all {low}" if low == high else f"{low} to {high}, median {middle}"
 
 

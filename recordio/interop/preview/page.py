@@ -20,6 +20,10 @@ _MOST_PROBLEMS = 5
 
 def _records(sample: Sample) -> Html:
     names = list({name: None for row in sample.rows.values() for name in row})[:MOST_FIELDS]
+    # In a wide table, pictures would otherwise be out of sight.
+    names.sort(
+        key=lambda name: all("<img" not in row.get(name, "") for row in sample.rows.values())
+    )
     rows = [
         [note(f"{position:,}"), *(tag("div", row.get(name, ""), class_="value") for name in names)]
         for position, row in sorted(sample.rows.items())
@@ -40,7 +44,7 @@ def _headline(sample: Sample, noun: str) -> str:
     ]
     if sample.shards:
         size = size_text(sum(shard.size for shard in sample.shards))
-        parts.append(f"in {counted(len(sample.shards), noun)} of {size} in all")
+        parts.append(f"in {counted(len(sample.shards), noun)} ({size})")
     splits = ", ".join(f"{name} {count:,}" for name, count in sample.splits.items())
     return " ".join(parts) + (f": {splits}" if len(sample.splits) > 1 else "")
 

@@ -14,7 +14,7 @@ STYLE = """
   border-bottom: 1px solid var(--rule); font-variant-numeric: tabular-nums;
 }
 .recordio th, .recordio .scalar, .recordio .scalar bdi { white-space: nowrap; }
-.recordio .value { width: max-content; max-width: 60ch; overflow-wrap: anywhere; }
+.recordio .value { width: max-content; max-width: min(56ch, 42vw); overflow-wrap: anywhere; }
 .recordio td bdi, .recordio code { white-space: pre-wrap; }
 .recordio code { font: 12.5px ui-monospace, monospace; unicode-bidi: isolate; }
 .recordio img { vertical-align: top; margin-right: 3px; border-radius: 3px; max-width: none; }

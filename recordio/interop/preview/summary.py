@@ -37,8 +37,10 @@ class _Field:
             self._widen("bytes", len(value))
         elif isinstance(value, list | tuple):
             self._widen("items", len(value))
+        elif isinstance(value, bool | np.bool_):
+            self._widen("", bool(value))
         elif isinstance(value, int | np.integer) and abs(int(value)) < 10**40:
-            self._widen("", value if isinstance(value, bool) else int(value))
+            self._widen("", int(value))
         elif isinstance(value, float | np.floating) and not math.isnan(value):
             self._widen("", float(value))
 

@@ -65,7 +65,9 @@ def is_tfds_folder(path: str) -> bool:
 
 
 def tfds_lengths(folder: str) -> dict[str, list[int]]:
-    return {name: group.lengths or [] for name, group in tfds.read_info(folder, _TFDS_NAME)[0].items()}
+    return {
+        name: group.lengths or [] for name, group in tfds.read_info(folder, _TFDS_NAME)[0].items()
+    }
 
 
 def plan_tfds(folder: str, select: str, codec: str | None) -> Source:

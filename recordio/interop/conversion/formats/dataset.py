@@ -60,7 +60,9 @@ def _names(select: str, lengths: dict[str, list[int]]) -> list[str]:
     return [select] if select in lengths else list(dict.fromkeys(each.splitname for each in ranges))
 
 
-def _selections(lengths: dict[str, list[int]], split: str | None, select: str | None) -> dict[str, str]:
+def _selections(
+    lengths: dict[str, list[int]], split: str | None, select: str | None
+) -> dict[str, str]:
     """What to read, by the name to write it under."""
     if select is not None:
         return {split or "+".join(_names(select, lengths)) or DEFAULT_SPLIT: select}
