@@ -1,0 +1,78 @@
+"""One step or filter of a configuration: a registered function, with its parameters and keys."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from recordio.config.tables import MODES, Kinds, Table, suggest
+from recordio.pipeline.fields import SEPARATOR
+from recordio.pipeline.renaming import Renamer
+
+FILTER_KEYS: Kinds = {"function": str, "params": Mapping, "keys_in": Mapping, "only": str}
+Registry = Mapping[str, Callable[..., Any]]
+
+
+def runs_in(table: Table, mode: str) -> bool:
+    only = table.get("only", mode)
+    if only not in MODES:
+        table.refuse(f"there is no mode {only!r}. {suggest(only, MODES)}", "only")
+    return bool(only == mode)
+
+
+def renamer(table: Table, key: str) -> Renamer | None:
+    """TOML has no None, so `false` drops a field too."""
+    mapping = table.child(key)
+    moves: dict[str, str | None] = {}
+    for old, new in mapping.values.items():
+        if new not in (None, False) and not (isinstance(new, str) and new):
+            mapping.refuse(f'expected a name such as "a/b", or false to drop it: {new!r:.80}.', old)
+        for other, target in moves.items():
+            if _overlap(str(old), other):
+                mapping.refuse(f"it is mapped in two places: here, and as {other!r}.", old)
+            if new and target and _overlap(new, target):
+                mapping.refuse(f"{new!r} is mapped in two places: here, and from {other!r}.", old)
+        moves[str(old)] = new or None
+    return Renamer(moves) if moves else None
+
+
+def _overlap(one: str, other: str) -> bool:
+    one, other = one + SEPARATOR, other + SEPARATOR
+    return one.startswith(other) or other.startswith(one)
+
+
+class Call:
+    """Making it initialises a registered class, once, with the parameters."""
+
+    def __init__(self, name: str, table: Table, registry: Registry) -> None:
+        self.__qualname__ = name
+        self._keys_in = renamer(table, "keys_in")
+        self._params = dict(table.get("params", {}))
+        registered = table.get("function", name)
+        if registered not in registry:
+            reason = f"{registered!r} is not in the registry. {suggest(registered, registry)}"
+            table.refuse(reason, *table.pick("function"))
+        self._function = registry[registered]
+        if inspect.isclass(self._function):
+            _check_arguments(table, self._function, 0, self._params)
+            with table.blamed():
+                self._function, self._params = self._function(**self._params), {}
+        if not callable(self._function):
+            table.refuse(f"the registry's {registered!r} can't be called with a record.")
+        _check_arguments(table, self._function, 1 + table.get("random", False), self._params)
+
+    def __call__(self, record: Any, *rng: Any) -> Any:
+        given = self._keys_in(record) if self._keys_in else record
+        return self._function(given, *rng, **self._params)
+
+
+def _check_arguments(table: Table, function: Any, count: int, params: dict[str, Any]) -> None:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return  # Some built-ins have none.
+    try:
+        signature.bind_partial(*[None] * count, **params)
+        signature.bind(*[None] * count, **params)
+    except TypeError as error:
+        given = ", ".join([*["record", "rng"][:count], *map(str, params)])
+        table.refuse(f"a function of {signature} can't be called with ({given}): {error}.")

@@ -1,0 +1,135 @@
+"""The `sources` of a configuration."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import recordio
+from recordio.config.tables import MODES, Kinds, Table, in_order
+from recordio.pipeline import Dataset
+from recordio.pipeline.joining import Zip
+from recordio.pipeline.sources import steps_of
+from recordio.pipeline.steps import digest
+
+MOST_DEPTH = 16
+MOST_USES = 10_000
+
+_KINDS: dict[str, Kinds] = {
+    "path": {
+        "path": str | os.PathLike | list,
+        "split": str,
+        "columns": list,
+        "threads": int,
+        "io": str,
+        "zero_copy": bool,
+        "on_error": str,
+        "storage_options": Mapping,
+        "cache_dir": str | os.PathLike,
+        "cache_size": int | str,
+    },
+    "files": {"files": Mapping, "prefix": Mapping, "suffix": Mapping, "on_error": str},
+    "zip": {"zip": list | Mapping, "strict": bool},
+    "mix": {
+        "mix": list | Mapping,
+        "stop": str,
+        "source_key": str,
+        "fill": Mapping,
+        "reweight": bool,
+    },
+}
+
+
+def seed_for(seed: int, *purpose: Any) -> int:
+    """One of many unrelated seeds that follow from the configuration's."""
+    return int(digest(seed, *purpose)[:16], 16)
+
+
+class Sources:
+    """All are checked, but only those that the mode uses are opened."""
+
+    def __init__(self, config: Table, mode: str, seed: int) -> None:
+        self._mode = mode
+        self._seed = seed
+        self.tables: dict[str, Table] = {}
+        self._kinds: dict[str, str] = {}
+        for name, table in config.entries("sources").items():
+            kind = self._kinds[name] = _kind_of(table)
+            self.tables[name] = table.in_mode(mode, _KINDS[kind])
+        if not self.tables:
+            config.refuse("there are no sources. Add a table such as [sources.main].")
+        self._members = {name: self._members_of(name) for name in self.tables}
+        self._check_nesting()
+        self.root = self._root(config)
+
+    def _members_of(self, name: str) -> list[str]:
+        table, kind = self.tables[name], self._kinds[name]
+        if kind not in ("zip", "mix"):
+            return []
+        given = table.get(kind, [])
+        if kind == "zip" and isinstance(given, Mapping):
+            return [table.names(kind, [one], self.tables, "source")[0] for one in given.values()]
+        return table.names(kind, given, self.tables, "source")
+
+    def _check_nesting(self) -> None:
+        depths: dict[str, int] = {}
+        uses: dict[str, int] = {}
+        for name in in_order(self._members, self.tables):
+            depths[name] = 1 + max((depths[member] for member in self._members[name]), default=0)
+            uses[name] = 1 + sum(uses[member] for member in self._members[name])
+            if depths[name] > MOST_DEPTH or uses[name] > MOST_USES:
+                self.tables[name].refuse(
+                    f"sources may nest {MOST_DEPTH} deep, and be used {MOST_USES:,} times in all."
+                )
+
+    def _root(self, config: Table) -> str:
+        if config.get("source") is not None:
+            return config.names("source", [config.get("source")], self.tables, "source")[0]
+        used = {member for members in self._members.values() for member in members}
+        roots = [name for name in self.tables if name not in used]
+        if len(roots) > 1:
+            config.refuse(f"say which of {roots} to read, with source = {roots[0]!r}.")
+        return roots[0]
+
+    def build(self, name: str, prepare: Callable[[str, Dataset], Dataset]) -> Dataset:
+        """A source after `prepare`. A mix's sources are each prepared apart, and then mixed."""
+        table = self.tables[name]
+        if table.get(self._kinds[name]) is None:
+            table.refuse(f"it has no {self._kinds[name]} in the mode {self._mode!r}.")
+        if self._kinds[name] != "mix":
+            return prepare(name, self._open(name))
+        members = {member: self.build(member, prepare) for member in self._members[name]}
+        weights = table.get("mix") if isinstance(table.get("mix"), Mapping) else None
+        stop = table.get("stop", "first" if self._mode == "train" else "all")
+        for member, dataset in members.items():
+            if stop == "first" and (not weights or weights[member]) and not dataset:
+                table.refuse(f"{member!r} has no records for this rank, and would end the mix.")
+        options = table.pick("source_key", "fill", "reweight")
+        with table.blamed():
+            seed = seed_for(self._seed, "mix", name)
+            return recordio.mix(members, weights, seed=seed, stop=stop, **options)
+
+    def _open(self, name: str) -> Dataset:
+        table, kind = self.tables[name], self._kinds[name]
+        options = table.pick(*_KINDS[kind])
+        given = options.pop(kind)
+        members = [self.build(member, lambda _, raw: raw) for member in self._members[name]]
+        with table.blamed():
+            if kind == "path":
+                if "cache_dir" in options:
+                    options["cache_dir"] = table.paths(options["cache_dir"])
+                return recordio.open(table.paths(given), **options)
+            if kind == "files":
+                return recordio.files({key: table.paths(given[key]) for key in given}, **options)
+            sides = steps_of("zip", members)
+            return Dataset(Zip(sides, tuple(given), options.get("strict", True)))
+
+
+def _kind_of(table: Table) -> str:
+    keys = {key for part in (table, *map(table.child, MODES)) for key in part.values}
+    kinds = [kind for kind in _KINDS if kind in keys]
+    if len(kinds) != 1:
+        # A misspelt key is the likelier mistake.
+        table.in_mode(MODES[0], {k: v for each in _KINDS.values() for k, v in each.items()})
+        found = " and ".join(kinds) or "none"
+        table.refuse(f"a source has exactly one of {', '.join(_KINDS)}; this has {found}.")
+    return kinds[0]

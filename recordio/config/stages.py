@@ -1,0 +1,146 @@
+"""`from_config`: the fixed order of stages that a configuration fills in."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from recordio.arguments import one_of, whole_number
+from recordio.config.calls import FILTER_KEYS, Call, Registry, runs_in
+from recordio.config.graph import Graph
+from recordio.config.sources import Sources, seed_for
+from recordio.config.tables import MODES, Kinds, load
+from recordio.errors import InvalidError, InvalidTypeError, storage_errors
+from recordio.pipeline import Dataset, Stream
+from recordio.pipeline.chain import checked_seed
+from recordio.reading.paths import absolute
+
+_KEYS: Kinds = {
+    "sources": Mapping,
+    "steps": Mapping,
+    "filters": Mapping,
+    "source": str,
+    "seed": int,
+    "keep": list,
+    "threads": int,
+    "processes": int,
+    "on_error": str,
+    "max_errors": int,
+    "cache": bool | str | os.PathLike,
+    "shuffle": bool | Mapping,
+    "epochs": int,
+    "batch_size": int,
+    "drop_remainder": bool,
+    "pad": int | float | Mapping,
+    "prefetch": int,
+}
+_SHUFFLE_KEYS: Kinds = {"blocks": int, "block_size": int}
+
+
+def from_config(
+    config: Mapping[str, Any] | str | os.PathLike[str],
+    mode: Literal["train", "eval"] = "train",
+    *,
+    registry: Registry | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> Dataset | Stream:
+    """Build the pipeline that a dict or a TOML file describes. With filters, it is a stream.
+
+    The stages are shard, decode, cache, shuffle, repeat, filter, batch and prefetch.
+
+    Args:
+        config: The description, or the path of a TOML file that holds it.
+        mode: "eval" neither shuffles nor repeats, and has its own caches.
+        registry: The functions and classes that steps and filters may name. Nothing is imported.
+        rank: With `world_size`, which shard of each source this process reads.
+        world_size: How many processes share the sources.
+    """
+    one_of("mode", mode, MODES)
+    if not isinstance(registry, Mapping | None):
+        raise InvalidTypeError(f"registry must be a dict of functions, not {registry!r:.80}.")
+    if (rank is None) != (world_size is None):
+        raise InvalidError("Pass both rank= and world_size=, or neither for a single process.")
+    ranks = whole_number("world_size", 1 if world_size is None else world_size, least=1)
+    if whole_number("rank", rank or 0) >= ranks:
+        raise InvalidError(f"rank must be under world_size, which is {ranks}, not {rank}.")
+    return _Stages(config, mode, registry or {}, int(rank or 0), ranks).build()
+
+
+class _Stages:
+    def __init__(self, config: Any, mode: str, registry: Registry, rank: int, ranks: int) -> None:
+        self._mode, self._rank, self._ranks = mode, rank, ranks
+        table = load(config)
+        for key in table.child("eval").pick("shuffle", "epochs"):
+            table.refuse("evaluation never shuffles or repeats.", "eval", key)
+        table = self._table = table.in_mode(mode, _KEYS)
+        if isinstance(table.get("shuffle"), Mapping):
+            table.child("shuffle").check(_SHUFFLE_KEYS)
+        if table.get("batch_size") is None:
+            for key in table.pick("pad", "drop_remainder"):
+                table.refuse("it needs a batch_size.", key)
+        with table.blamed("seed"):
+            self._seed = checked_seed(table.get("seed", 0))
+        self._sources = Sources(table, mode, self._seed)
+        self._graph = Graph(table, mode, registry)
+        filters = {n: t.in_mode(mode, FILTER_KEYS) for n, t in table.entries("filters").items()}
+        self._filters = [Call(n, t, registry) for n, t in filters.items() if runs_in(t, mode)]
+
+    def build(self) -> Dataset | Stream:
+        table = self._table
+        records: Dataset | Stream = self._sources.build(self._sources.root, self._prepare)
+        if self._filters:
+            records = records.filter(_AllOf(self._filters))
+        if table.get("batch_size") is not None:
+            with table.blamed():
+                size = whole_number("batch_size", table.get("batch_size"), least=1)
+                records = records.batch(size, **table.pick("drop_remainder", "pad"))
+        with table.blamed():
+            return records.prefetch(whole_number("prefetch", table.get("prefetch", 2)))
+
+    def _prepare(self, name: str, records: Dataset) -> Dataset:
+        """The stages up to repeat, which each source of a mix goes through by itself."""
+        table, graph = self._table, self._graph
+        if self._ranks > 1:
+            records = records.shard(self._ranks, self._rank)
+        if graph.steps or graph.keep:
+            seed = seed_for(self._seed, "steps", name, self._rank) if graph.random else None
+            options = table.pick("threads", "processes", "on_error", "max_errors")
+            with table.blamed():
+                records = records.map(graph, seed=seed, **options)
+        with table.blamed("cache"):
+            records = self._cached(name, records)
+        if self._mode != "train":
+            return records
+        if (shuffle := table.get("shuffle", True)) is not False:
+            with table.blamed("shuffle"):
+                seed = seed_for(self._seed, "shuffle", name, self._rank)
+                records = records.shuffle(seed, **({} if shuffle is True else shuffle))
+        with table.blamed():
+            epochs = table.get("epochs")
+            return records.repeat(None if epochs is None else whole_number("epochs", epochs, 1))
+
+    def _cached(self, name: str, records: Dataset) -> Any:
+        cache = self._table.get("cache", False)
+        if isinstance(cache, bool):
+            return records.cache() if cache else records
+        folder = absolute(self._table.paths(cache))
+        with storage_errors(folder):
+            os.makedirs(folder, exist_ok=True)
+        shard = f".{self._rank}-of-{self._ranks}" * (self._ranks > 1)
+        return records.cache(os.path.join(folder, f"{name}.{self._mode}{shard}"))
+
+
+class _AllOf:
+    def __init__(self, filters: list[Call]) -> None:
+        self.__qualname__ = " and ".join(call.__qualname__ for call in filters)
+        self._filters = filters
+
+    def __call__(self, record: Any) -> bool:
+        for call in self._filters:
+            try:
+                if not call(record):
+                    return False
+            except Exception as error:
+                error.add_note(f"In the filter {call.__qualname__!r}.")
+                raise
+        return True
