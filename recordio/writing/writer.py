@@ -87,6 +87,7 @@ class Writer:
         self._batch: list[bytes] = []
         self._room = _BATCH_SIZE
         self._encode: Callable[[Any], bytes] = self._encode_first
+        self._stored_as_is: type | None = None
         self._state = "open"
         self._stored = self.resumed = workspace.plan.published
         if mode == "resume":
@@ -100,24 +101,22 @@ class Writer:
 
     def write(self, record: Any) -> None:
         """Add a record. If it can't be stored, this raises and the writer stays usable."""
-        self.write_many((record,))
+        try:
+            payload = record if type(record) is self._stored_as_is else self._encode(record)
+        except TypeError as error:
+            self._refuse_record(error)
+        self._room -= len(payload) + _COST_PER_RECORD
+        if self._room > 0:
+            self._batch.append(payload)
+        else:
+            self._add_last_of_batch(payload)
 
     def write_many(self, records: Iterable[Any]) -> None:
         """Add records in order. If one can't be stored, those before it stay written."""
-        if self._state != "open":
-            self._refuse_closed()
-        if type(records) is not tuple:
-            _check_iterable(records)
+        _check_iterable(records)
+        write = self.write
         for record in records:
-            try:
-                payload = self._encode(record)
-            except TypeError as error:
-                self._refuse_record(error)
-            self._room -= len(payload) + _COST_PER_RECORD
-            if self._room > 0:
-                self._batch.append(payload)
-            else:
-                self._add_last_of_batch(payload)
+            write(record)
 
     def next_shard(self) -> None:
         """End the current shard here, unless it is empty."""
@@ -139,7 +138,7 @@ class Writer:
             self._series.finish()
             self._series.close()
             self._job.publish(self._stored)
-        self._state = "closed"
+        self._end("closed")
 
     def __enter__(self) -> Self:
         return self
@@ -163,6 +162,8 @@ class Writer:
         )
 
     def _add_last_of_batch(self, payload: bytes) -> None:
+        if self._state != "open":
+            self._refuse_closed()
         if len(payload) > MAX_RECORD_SIZE:
             self._room += len(payload)
             self._refuse_record(TypeError("record: it must be smaller than 2 GiB"))
@@ -186,8 +187,12 @@ class Writer:
             self._abandon()
             raise
 
+    def _end(self, state: str) -> None:
+        # With no room left, `write` takes its slow path, which checks the state.
+        self._state, self._room = state, 0
+
     def _abandon(self) -> None:
-        self._state = "failed"
+        self._end("failed")
         with suppress(OSError):
             self._series.close()
         self._job.abandon(self._stored)
@@ -197,6 +202,7 @@ class Writer:
         encode = _as_bytes if codec == "bytes" else Packer().pack
         payload = encode(record)
         self._series.codec, self._encode = codec, encode
+        self._stored_as_is = bytes if codec == "bytes" else None
         return payload
 
     def _refuse_record(self, reason: TypeError) -> NoReturn:
@@ -220,8 +226,6 @@ class Writer:
 
 
 def _as_bytes(record: Any) -> bytes:
-    if type(record) is bytes:
-        return record
     if isinstance(record, _BYTES_TYPES):
         return bytes(record)
     raise TypeError(
@@ -237,6 +241,11 @@ def _check_iterable(records: Any) -> None:
         raise InvalidTypeError(
             f"Expected an iterable of records, not one {type(records).__name__}. Put a single "
             "record in a list; for a dict of columns, pass recordio.source(columns)."
+        )
+    if hasattr(records, "__arrow_c_stream__") and hasattr(records, "columns"):
+        raise InvalidTypeError(
+            f"Iterating a {type(records).__name__} gives columns, not records. "
+            "recordio.write takes it as it is."
         )
 
 
