@@ -6,7 +6,7 @@ from recordio import engine
 
 if TYPE_CHECKING or engine.COMPILED:
     from recordio.engine.native.checksum import crc32c
-    from recordio.engine.native.frames import pack_frames, scan_frames
+    from recordio.engine.native.frames import find_frame, pack_frames, scan_frames
     from recordio.engine.native.gather import Batch, Table
     from recordio.engine.native.payloads import Payloads
     from recordio.engine.native.pread import read_ranges
@@ -14,7 +14,7 @@ if TYPE_CHECKING or engine.COMPILED:
     from recordio.engine.native.values import Unpacker, nests_within_limit
 else:
     from recordio.engine.portable.checksum import crc32c
-    from recordio.engine.portable.frames import pack_frames, scan_frames
+    from recordio.engine.portable.frames import find_frame, pack_frames, scan_frames
     from recordio.engine.portable.gather import Batch, Table
     from recordio.engine.portable.payloads import Payloads
     from recordio.engine.portable.pread import read_ranges
@@ -28,6 +28,7 @@ __all__ = [
     "Table",
     "Unpacker",
     "crc32c",
+    "find_frame",
     "nests_within_limit",
     "pack_frames",
     "read_ranges",

@@ -1,6 +1,7 @@
 """What the two JSON documents, a shard's description and the index, have in common."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,12 +21,19 @@ def dump(value: Any) -> str:
 def load(text: bytes) -> dict[str, Any]:
     """A JSON object, or ValueError."""
     try:
-        document = json.loads(text.decode())
+        document = json.loads(text.decode(), parse_float=_finite, parse_constant=_finite)
     except RecursionError:
         raise ValueError("it nests too deeply") from None
     if not isinstance(document, dict):
         raise ValueError("it is not a JSON object")
     return document
+
+
+def _finite(text: str) -> float:
+    """What is read must be fit to write again."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text:.40} is not a finite number")
+    return number
 
 
 def member(document: Any, name: str, kind: type) -> Any:

@@ -9,9 +9,17 @@ def pack_frames(
     `compressed` has a byte for each payload, which is 0 if that one is raw.
     """
 
-def scan_frames(data: bytes | memoryview, start: int, most: int) -> NDArray[np.int64]:
-    """Find up to `most` frames whose length checks hold, stepping over anything else.
+def scan_frames(
+    data: bytes | memoryview, start: int, most: int, base: int = 0
+) -> NDArray[np.int64]:
+    """Up to `most` frames that stand back to back from `start`, with consecutive tags.
 
-    A row is (offset, length word, tag). The payload is intact if the tag is the one that its
-    record number gives.
+    `data` begins at byte `base` of a shard. A row is (offset in the shard, length word, tag). The
+    payloads are intact if the first tag is the one that its record number gives.
+    """
+
+def find_frame(data: bytes | memoryview, start: int, base: int, limit: int) -> int | None:
+    """The first place in `data`, from `start`, where a length check holds.
+
+    The frame may run past `data`, but must end by byte `limit` of the shard.
     """

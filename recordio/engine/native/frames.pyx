@@ -50,24 +50,41 @@ def pack_frames(
     return frames
 
 
-def scan_frames(const uint8_t[::1] data not None, uint64_t start, Py_ssize_t most):
-    found = np.empty((most, 3), np.int64)
+def scan_frames(const uint8_t[::1] data not None, uint64_t start, Py_ssize_t most, uint64_t base=0):
+    found = np.empty((min(most, data.shape[0] // 12), 3), np.int64)
     cdef long long[:, ::1] rows = found
     cdef uint64_t end = data.shape[0], size
     cdef Py_ssize_t count = 0
     cdef const uint8_t *at
-    cdef uint32_t word
+    cdef uint32_t word, tag, last_tag = 0
     with nogil:
-        while count < most and start < end and end - start >= 12:
+        while count < rows.shape[0] and start < end and end - start >= 12:
             at = &data[start]
             word = load32(at)
             size = word & MAX_SIZE
-            if size > end - start - 12 or load32(at + 4) != length_check(start, word):
-                start += 1
-                continue
-            rows[count, 0] = start
+            if size > end - start - 12 or load32(at + 4) != length_check(base + start, word):
+                break
+            tag = load32(at + 8 + size) ^ checksum(0, at + 8, size)
+            if count and tag != record_tag(last_tag, 1):
+                break
+            rows[count, 0] = base + start
             rows[count, 1] = word
-            rows[count, 2] = load32(at + 8 + size) ^ checksum(0, at + 8, size)
+            rows[count, 2] = last_tag = tag
             count += 1
             start += size + 12
     return found[:count]
+
+
+def find_frame(const uint8_t[::1] data not None, uint64_t start, uint64_t base, uint64_t limit):
+    cdef uint64_t end = data.shape[0]
+    cdef uint32_t word, check
+    cdef bint found = False
+    with nogil:
+        while start < end and end - start >= 8:
+            word, check = load32(&data[start]), load32(&data[start + 4])
+            if check and base + start + (word & MAX_SIZE) + 12 <= limit:
+                found = check == length_check(base + start, word)
+                if found:
+                    break
+            start += 1
+    return start if found else None

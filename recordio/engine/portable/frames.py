@@ -19,15 +19,28 @@ def pack_frames(
     return bytes(frames)
 
 
-def scan_frames(data: bytes | memoryview, start: int, most: int) -> NDArray[np.int64]:
+def scan_frames(
+    data: bytes | memoryview, start: int, most: int, base: int = 0
+) -> NDArray[np.int64]:
     rows: list[tuple[int, int, int]] = []
     while len(rows) < most and start + FRAME_OVERHEAD <= len(data):
         word, check = struct.unpack_from("<II", data, start)
         end = start + FRAME_HEAD + word % COMPRESSED_BIT
-        if end + 4 > len(data) or check != length_check(start, word):
-            start += 1
-            continue
+        if end + 4 > len(data) or check != length_check(base + start, word):
+            break
         (stored,) = struct.unpack_from("<I", data, end)
-        rows.append((start, word, stored ^ crc32c(data[start + FRAME_HEAD : end])))
+        tag = stored ^ crc32c(data[start + FRAME_HEAD : end])
+        if rows and tag != record_tag(rows[-1][2], 1):
+            break
+        rows.append((base + start, word, tag))
         start = end + 4
     return np.array(rows, np.int64).reshape(-1, 3)
+
+
+def find_frame(data: bytes | memoryview, start: int, base: int, limit: int) -> int | None:
+    for at in range(start, len(data) - FRAME_HEAD + 1):
+        word, check = struct.unpack_from("<II", data, at)
+        fits = base + at + word % COMPRESSED_BIT + FRAME_OVERHEAD <= limit
+        if check and fits and check == length_check(base + at, word):
+            return at
+    return None

@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+import recordio
+
+from ..output import FAILED, LOST_RECORDS, JsonOption
+from ..reports import counted, show_report
+
+
+def run(
+    path: Annotated[str, typer.Argument(help="A dataset's folder.")],
+    force: Annotated[
+        bool, typer.Option("--force", help="Write the likeliest index, even over a sound one.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Rebuild a lost index from the shards. If they leave it open, say why and write nothing."""
+    report = recordio.reindex(path, force=force)
+    splits = ", ".join(f"{name} ({counted(n, 'record')})" for name, n in report.splits.items())
+    if report.written:
+        summary = f"Wrote an index of {splits}."
+    elif splits:
+        summary = f"Wrote nothing. With --force, the index would have {splits}."
+    else:
+        summary = "Wrote nothing, as no shard is whole."
+    show_report(report, as_json, summary)
+    if not report.written:
+        raise typer.Exit(FAILED)
+    raise typer.Exit(LOST_RECORDS if any(p.count != 0 for p in report.problems) else 0)

@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+import recordio
+
+from ..output import LOST_RECORDS, JsonOption, PathArgument
+from ..reports import counted, show_report
+
+
+def run(
+    path: PathArgument,
+    out: Annotated[str, typer.Option("--out", "-o", help="A new folder, outside PATH.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Copy every intact record to a new dataset, and say what was lost. Exits 3 if any was."""
+    report = recordio.repair(path, out)
+    if report.ok:
+        lost = "None was lost"
+    elif report.exact:
+        lost = f"Lost {report.lost:,}"
+    else:
+        lost = f"Lost {f'{report.lost:,} and ' if report.lost else ''}an unknown number"
+    summary = f"Saved {counted(report.saved, 'record')} to {out}. {lost}."
+    show_report(report, as_json, summary, ("saved", "lost", "exact"))
+    raise typer.Exit(0 if report.ok else LOST_RECORDS)

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+import recordio
+
+from ..output import FAILED, JsonOption, PathArgument
+from ..reports import counted, show_report
+
+
+def run(
+    path: PathArgument,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Check only presence, sizes and footers.")
+    ] = False,
+    threads: Annotated[int | None, typer.Option(help="By default one per core, up to 8.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check every shard and record, and name the damaged ones. Exits 1 if there are any."""
+    report = recordio.verify(path, quick=quick, threads=threads)
+    extent = f"{counted(report.shards, 'shard')} with {counted(report.records, 'record')}"
+    if report.ok:
+        summary = f"No damage in {'the sizes and footers of ' if quick else ''}{extent}."
+    else:
+        summary = f"{counted(len(report.problems), 'problem')} in {extent}."
+        if any(problem.kind != "index" for problem in report.problems):
+            summary += " `recordio repair` can save what is intact."
+    show_report(report, as_json, summary)
+    raise typer.Exit(0 if report.ok else FAILED)

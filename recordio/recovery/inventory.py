@@ -1,0 +1,109 @@
+"""Which shards there should be, by the index or else by the files at hand."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from recordio.contents import ShardInfo
+from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
+from recordio.format.index import INDEX_NAME, MAX_INDEX_SIZE, SplitEntry, check_entry, parse_index
+from recordio.format.names import SHARD_SUFFIX, is_plain_name
+from recordio.reading.paths import natural_order
+from recordio.recovery.remains import Digest, Remains
+from recordio.recovery.reports import Problem
+from recordio.storage.files import File, LocalFile
+
+
+class Place(NamedTuple):
+    """A folder, here or in an object store; or loose files, with no `folder`."""
+
+    path: str
+    is_folder: bool
+    files: list[str]
+    """Every shard at hand."""
+    open_file: Callable[[str], File] = LocalFile
+
+    def join(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def remains(self, path: str) -> Remains | None:
+        """None if no regular file is there."""
+        try:
+            return Remains(self.open_file(path))
+        except (FileNotFoundError, InvalidError):
+            return None
+
+
+def local_place(found: str | list[str]) -> Place:
+    """Takes what `paths.find` gives."""
+    if isinstance(found, list):
+        return Place(found[0] if len(found) == 1 else os.path.commonpath(found), False, found)
+    with storage_errors(found):
+        names = [n for n in os.listdir(found) if n.endswith(SHARD_SUFFIX) and is_plain_name(n)]
+    paths = [os.path.join(found, name) for name in sorted(names, key=natural_order)]
+    return Place(found, True, paths)
+
+
+class Member(NamedTuple):
+    """A shard's place in a split. With no index, only its path may be known."""
+
+    path: str
+    split: str | None = None
+    expected: ShardInfo | None = None
+    position: int | None = None
+    """Of its first record in the split."""
+    codec: str | None = None
+
+
+class Inventory(NamedTuple):
+    splits: list[SplitEntry] | None
+    """None without a sound index."""
+    members: list[Member]
+    problems: list[Problem]
+
+    @property
+    def metadata(self) -> dict[str, dict[str, Any]]:
+        return {split.name: split.metadata for split in self.splits or ()}
+
+
+def take_inventory(place: Place) -> Inventory:
+    at_hand = [Member(path) for path in place.files]
+    if not place.is_folder:
+        return Inventory(None, at_hand, [])
+    path = place.join(INDEX_NAME)
+    try:
+        file = place.open_file(path)
+        if file.size > MAX_INDEX_SIZE:
+            raise CorruptionError(f"{path} is larger than the 1 GiB that an index may be.", path)
+        splits = parse_index(path, file.read(0, file.size))
+        return Inventory(splits, [m for split in splits for m in _members(place, split)], [])
+    except FileNotFoundError:
+        if not at_hand:
+            raise NotFoundError(f"{place.path} has neither an index nor shards.") from None
+        message = f"{path} is missing. `recordio reindex` can rebuild it from the shards."
+    except CorruptionError as error:
+        message = str(error)
+    return Inventory(None, at_hand, [Problem("index", path, message)])
+
+
+def _members(place: Place, split: SplitEntry) -> list[Member]:
+    members, position = [], 0
+    for entry in split.shards:
+        path = place.join(check_entry(place.join(INDEX_NAME), entry)["file"])
+        info = ShardInfo(path, entry["records"], entry["size"], entry["raw_size"], entry["sha256"])
+        members.append(Member(path, split.name, info, position, split.codec))
+        position += entry["records"]
+    return members
+
+
+def is_expected(shard: Remains, expected: ShardInfo, may_hash: bool) -> bool:
+    """Whether a shard with a trailer is the one meant, even if its stored digest is damaged."""
+    trailer = shard.trailer
+    assert trailer
+    if (trailer.records, shard.size, trailer.raw_size) != expected[1:4]:
+        return False
+    pairs = zip(bytes.fromhex(trailer.sha256), bytes.fromhex(expected.sha256), strict=True)
+    # Two different digests agree in this many bytes once in 10**12 times.
+    if sum(ours == theirs for ours, theirs in pairs) >= 8:
+        return True
+    return may_hash and Digest(shard, lambda size: None, lambda: 1).finish() == expected.sha256

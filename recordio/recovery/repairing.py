@@ -1,0 +1,134 @@
+"""`repair` for our own shards."""
+
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from recordio.errors import ExistsError, storage_errors
+from recordio.progress import progress_bar
+from recordio.recovery.findings import Findings
+from recordio.recovery.inventory import Inventory, Member, Place, is_expected, take_inventory
+from recordio.recovery.lineage import Candidate, arrange, candidate
+from recordio.recovery.output import SplitOutput
+from recordio.recovery.remains import Remains
+from recordio.recovery.reports import Problem, RepairReport
+from recordio.recovery.salvaging import Salvage
+from recordio.recovery.siblings import Siblings
+from recordio.storage import durable
+from recordio.writing.folder import locked
+from recordio.writing.publishing import Delivery, publish
+
+
+class _Split(NamedTuple):
+    name: str
+    codec: str | None
+    metadata: dict[str, Any]
+    sources: list[tuple[Member, Remains | None]]
+
+
+def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
+    inventory = take_inventory(place)
+    problems = list(inventory.problems)
+    if inventory.splits is None:
+        splits = _by_provenance(place, problems)
+    else:
+        splits = _by_index(place, inventory, problems)
+    shards = [shard for split in splits for _, shard in split.sources if shard]
+    siblings = Siblings(shards)
+    # A generation of its own gives the new shards salts that none of the old ones has.
+    generations = [shard.header.description.generation for shard in shards if shard.header]
+    generation = (max(generations, default=0) + 1) % 2**62
+
+    with locked(out) as folder:
+        workspace = folder.workspace("all", "repair", 0)
+        durable.make_folder(workspace.path)
+        if not workspace.claim():
+            raise ExistsError(f"Another repair into {out} is still running.")
+    deliveries, saved = [], {}
+    try:
+        size = sum(shard.size for shard in shards)
+        with storage_errors(out), progress_bar("Repairing", size, progress) as advance:
+            for number, split in enumerate(splits):
+                with closing(SplitOutput(workspace, number, split.name, generation)) as output:
+                    for member, shard in split.sources:
+                        if shard:
+                            problems += Salvage(member, shard, siblings, output, advance).run()
+                        else:
+                            problems += _absent(place, member)
+                    finished = output.finish(split.codec or "bytes")
+                deliveries.append(Delivery(split.name, "create", finished, split.metadata))
+                saved[split.name] = output.records
+        with locked(out) as folder:
+            workspace.release()
+            publish(folder, deliveries, [workspace])
+    except BaseException:
+        workspace.release()
+        with suppress(OSError), locked(out):
+            if workspace.claim():
+                workspace.remove()
+        raise
+    return RepairReport(out, saved, problems)
+
+
+def _absent(place: Place, member: Member) -> list[Problem]:
+    findings = Findings(member)
+    if place.remains(member.path):
+        findings.whole_shard("swapped", "it is another shard than the index names, and is left out")
+    else:
+        findings.whole_shard("missing", "it is missing")
+    return findings.problems()
+
+
+def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> list[_Split]:
+    """A shard is known by its digest, so one that was renamed or swapped is found again."""
+    paths = dict.fromkeys([*(member.path for member in inventory.members), *place.files])
+    at_hand = {path: shard for path in paths if (shard := place.remains(path))}
+    by_digest = {shard.trailer.sha256: shard for shard in at_hand.values() if shard.trailer}
+    splits = {s.name: _Split(s.name, s.codec, s.metadata, []) for s in inventory.splits or ()}
+    unused = dict(at_hand)
+    for member in inventory.members:
+        assert member.expected
+        shard = at_hand.get(member.path)
+        if not (shard and shard.trailer and is_expected(shard, member.expected, may_hash=True)):
+            if moved := by_digest.get(member.expected.sha256):
+                if moved.path != member.path:
+                    message = f"{member.path}: its records were found in {moved.path}."
+                    problems.append(Problem("swapped", member.path, message, split=member.split))
+                shard, member = moved, member._replace(path=moved.path)
+            elif shard and (shard.trailer or _is_another(shard, member)):
+                shard = None
+        unused.pop(member.path, None)
+        splits[member.split or ""].sources.append((member, shard))
+    for path in unused:
+        message = f"{path}: the index doesn't name it, so it is left out."
+        problems.append(Problem("stray", path, message))
+    return list(splits.values())
+
+
+def _is_another(shard: Remains, member: Member) -> bool:
+    """With no trailer there is no digest, and only the header can give a shard away."""
+    return bool(shard.header and shard.header.description.split != member.split)
+
+
+def _by_provenance(place: Place, problems: list[Problem]) -> list[_Split]:
+    groups: dict[str, list[Candidate]] = {}
+    if place.is_folder:
+        groups, doubts, notes = arrange(place)
+        problems += doubts + notes
+    for path in place.files:
+        if not (shard := place.remains(path)):
+            problems += _absent(place, Member(path))
+        elif not place.is_folder:
+            found = candidate(shard)
+            groups.setdefault(found.split, []).append(found)
+    return [_described(name, group) for name, group in groups.items()]
+
+
+def _described(name: str, group: list[Candidate]) -> _Split:
+    # A shard with no records may have any codec.
+    filled = [each for each in group if not each.shard.trailer or each.shard.trailer.records]
+    codec = next((each.description.codec for each in filled + group if each.description), None)
+    metadata = {k: v for e in group if e.description for k, v in e.description.metadata.items()}
+    members = [Member(each.shard.path, name, codec=codec) for each in group]
+    return _Split(
+        name, codec, metadata, [(m, e.shard) for m, e in zip(members, group, strict=True)]
+    )

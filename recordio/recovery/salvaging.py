@@ -1,0 +1,153 @@
+"""Gets the intact records out of one shard, and accounts for the rest."""
+
+import struct
+from collections.abc import Callable
+from contextlib import closing
+
+from recordio.format.shard import Header
+from recordio.recovery.findings import Findings, why_no_trailer
+from recordio.recovery.inventory import Member
+from recordio.recovery.output import SplitOutput
+from recordio.recovery.records import RecordChecker, usable_decompressor
+from recordio.recovery.remains import Digest, Remains
+from recordio.recovery.reports import Problem
+from recordio.recovery.scanning import Head, Scanner
+from recordio.recovery.siblings import Siblings, shows_traces
+
+
+class Salvage:
+    def __init__(
+        self,
+        member: Member,
+        shard: Remains,
+        siblings: Siblings,
+        output: SplitOutput,
+        advance: Callable[[int], None],
+    ) -> None:
+        self._member, self._shard, self._siblings = member, shard, siblings
+        self._output, self._advance = output, advance
+        self._findings = Findings(member)
+        self._records = member.expected.num_examples if member.expected else None
+        if shard.trailer:
+            self._records = shard.trailer.records
+
+    def run(self) -> list[Problem]:
+        shard, findings = self._shard, self._findings
+        header = shard.header
+        head = None if header else Scanner(shard, shard.read).first_pair()
+        if not shard.trailer:
+            kind, complaint = why_no_trailer(self._member, shard)
+            if kind == "unsupported" or not (header or head):
+                findings.whole_shard(kind, complaint)
+                return findings.problems()
+            findings.add(*((kind, complaint) if header else ("footer", "its trailer is gone")))
+        if not shard.front_header:
+            findings.add("header", "its header is damaged", offset=0)
+        if head:
+            header = self._siblings.header_for(head)
+        if header:
+            self._copy_described(header)
+        elif head:
+            self._copy_nameless(head)
+        return findings.problems()
+
+    def _copy_described(self, header: Header) -> None:
+        shard, findings, description = self._shard, self._findings, header.description
+        if self._records != 0 and self._member.codec != description.codec:
+            complaint = f"its codec is {description.codec!r}, unlike the split's; repair it alone"
+            findings.add("swapped", complaint, self._records, 0)
+            return
+        dictionary = self._dictionary(header) if description.compression else None
+        decompressor = usable_decompressor(dictionary)
+        checker = RecordChecker(description.codec, description.salt, decompressor)
+        self._output.next_shard(
+            description.codec, dictionary if decompressor else None, description.metadata
+        )
+        findings.end, second = header.frames_start, b'{"fe'
+        with closing(Digest(shard, self._advance, lambda: 2)) as digest:
+            scanner = Scanner(shard, digest.read)
+            for run in scanner.runs(header.frames_start, description.salt, self._records):
+                complaints = checker.complaints(run, 2)
+                self._output.add(run, list(complaints))
+                findings.pass_over(run, complaints)
+                if run.first == 0:
+                    second = _low(int(run.offsets[1]) if len(run.offsets) > 1 else run.end)
+            sha256 = digest.finish()
+        if self._records is not None:
+            findings.reach(self._records)
+        elif not self._offsets_follow(_low(header.frames_start), second):
+            self._lost_the_end()
+        if shard.trailer and sha256 != shard.trailer.sha256 and not findings.problems():
+            self._explain_digest(sha256)
+
+    def _dictionary(self, header: Header) -> bytes | None:
+        dictionary = self._shard.dictionary()
+        if dictionary is None:
+            dictionary = self._siblings.dictionary(header.description)
+            inferred = self._shard.header is None
+            if inferred and not (
+                dictionary is None or shows_traces(self._shard, header, dictionary)
+            ):
+                return None
+            if not inferred:
+                outcome = "no sibling has a copy" if dictionary is None else "a sibling's serves"
+                complaint = f"its dictionary is damaged, and {outcome}"
+                self._findings.add("dictionary", complaint, offset=header.size)
+        return dictionary
+
+    def _offsets_follow(self, first: bytes, second: bytes) -> bool:
+        """Whether the footer starts right after the last intact frame, so that none is missing."""
+        end, records = self._findings.end, self._findings.records
+        start = self._shard.read(end, 8)
+        ends_here = records and self._shard.read(end + 4 * records, 4) == _low(end)
+        return start == first + second or bool(ends_here)
+
+    def _lost_the_end(self) -> None:
+        record, offset = self._findings.records, self._findings.end
+        complaint = (
+            f"any records from number {record}, at byte {offset}, are lost. With no trailer and "
+            "no index, their count can't be known"
+        )
+        self._findings.add("record", complaint, None, record, offset)
+
+    def _explain_digest(self, sha256: str) -> None:
+        expected = self._member.expected
+        if not self._shard.offsets_hold:
+            self._findings.add("footer", "its offsets are damaged")
+        elif expected and expected.sha256 == sha256:
+            self._findings.add("digest", "its stored digest is damaged")
+        else:
+            self._findings.add(
+                "digest",
+                "it doesn't match its digest, though its records pass. Either the digest is "
+                "damaged, or some records come from a like shard of another dataset",
+            )
+
+    def _copy_nameless(self, head: Head) -> None:
+        """With no salt, records can be numbered only from the first one found."""
+        findings, codec = self._findings, self._member.codec
+        if not codec:
+            findings.add("header", "its codec is unknown, so its records are saved as bytes")
+        checker = RecordChecker(codec or "bytes", head.tag, None)
+        self._output.next_shard(codec or "bytes", None, {})
+        before, seen, refused = self._output.records, 0, 0
+        for run in Scanner(self._shard, self._shard.read).runs(head.start, head.tag, None):
+            complaints = checker.complaints(run, 1)
+            self._output.add(run, list(complaints))
+            seen, refused = run.first + len(run.offsets), refused + len(complaints)
+        self._advance(self._shard.size)
+        saved = self._output.records - before
+        lost = None if self._records is None or self._records < seen else self._records - saved
+        if lost != 0:
+            count = f"at least {seen - saved}" if lost is None else lost
+            complaint = (
+                f"{saved} records are saved and {count} lost. Both descriptions are gone, so "
+                "their numbers can't be known"
+            )
+            if refused:
+                complaint += f", and {refused} intact ones can't be decompressed or decoded"
+            findings.add("record", complaint, lost)
+
+
+def _low(offset: int) -> bytes:
+    return struct.pack("<I", offset % 2**32)
