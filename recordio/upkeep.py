@@ -1,4 +1,4 @@
-"""`verify`, `repair` and `reindex`: the way in for damaged data, in any format that `open` reads."""
+"""`verify`, `repair` and `reindex`: the way in for damaged data, ours or TFRecord."""
 
 from recordio.arguments import thread_count
 from recordio.errors import InvalidError

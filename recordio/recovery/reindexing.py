@@ -24,7 +24,7 @@ def reindex_folder(path: str, force: bool) -> ReindexReport:
     arrangement = arrange(place)
     problems, notes = arrangement.doubts, arrangement.notes
     known = old.metadata
-    names = [name for name in dict.fromkeys([*known, *arrangement.splits])]
+    names = dict.fromkeys([*known, *arrangement.splits])
     entries = [_entry(arrangement.splits.get(name, []), problems) for name in names]
     splits = [entry for entry in entries if entry]
     for split in splits:
@@ -73,9 +73,7 @@ def _entry(group: list[Candidate], problems: list[Problem]) -> SplitEntry | None
             kind, complaint = why_no_trailer(member, shard)
             findings.whole_shard(kind, f"{complaint}. It is left out; see `recordio repair`")
         elif shard.trailer.records and codec not in (None, shard.trailer.header.description.codec):
-            complaint = (
-                f"its codec is not {codec!r}, as that of the shards before it. It is left out"
-            )
+            complaint = f"its codec is not {codec!r}, like those before it. It is left out"
             findings.add("swapped", complaint, shard.trailer.records)
         else:
             d = shard.trailer.header.description
