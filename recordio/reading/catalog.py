@@ -28,7 +28,7 @@ from recordio.reading.paths import Paths, find
 from recordio.reading.reader import Reader
 from recordio.reading.shards import OpenShard, describe_shard
 from recordio.splits import Split
-from recordio.storage.files import LocalFile
+from recordio.storage.files import File, LocalFile
 
 
 def read_index(folder: str) -> list[SplitEntry] | None:
@@ -77,7 +77,7 @@ class _IndexedShards(Sequence[ShardInfo]):
         return [self[number].filename for number in numbers]  # raises, with the reason
 
 
-class _ShardCatalog:
+class ShardCatalog:
     path: str
     splits: dict[str, SplitInfo]
 
@@ -95,8 +95,8 @@ class _ShardCatalog:
     def open_shard(self, split: str, number: int) -> OpenShard:
         expected = self.splits[split].shards[number]
         try:
-            file = LocalFile(expected.filename)
-        except FileNotFoundError:
+            file = self._file(expected)
+        except NotFoundError:
             raise self._explain(expected, None) from None
         trailer = shard.read_trailer(file.path, file.size, file.read)
         found = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
@@ -104,22 +104,21 @@ class _ShardCatalog:
             raise self._explain(expected, found)
         return describe_shard(file, trailer)
 
+    def _file(self, expected: ShardInfo) -> File:
+        return LocalFile(expected.filename)
+
     def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:
         return ReplacedError(
             f"{expected.filename} was replaced or removed after it was opened. Open it again."
         )
 
 
-class IndexedCatalog(_ShardCatalog):
+class IndexedCatalog(ShardCatalog):
     def __init__(self, folder: str) -> None:
-        entries = read_index(folder)
-        if entries is None:
-            has_shards = any(name.endswith(SHARD_SUFFIX) for name in os.listdir(folder))
-            raise NotFoundError(
-                f"{folder} has no {INDEX_NAME}, so it is not a dataset, or not yet."
-                + (" `recordio reindex` can rebuild one from its shards." if has_shards else "")
-            )
         self.path = folder
+        entries = self._read_index()
+        if entries is None:
+            raise self._no_index()
         self.splits = {
             entry.name: SplitInfo(
                 entry.name,
@@ -132,10 +131,20 @@ class IndexedCatalog(_ShardCatalog):
             for entry in entries
         }
 
+    def _read_index(self) -> list[SplitEntry] | None:
+        return read_index(self.path)
+
+    def _no_index(self) -> NotFoundError:
+        has_shards = any(name.endswith(SHARD_SUFFIX) for name in os.listdir(self.path))
+        return NotFoundError(
+            f"{self.path} has no {INDEX_NAME}, so it is not a dataset, or not yet."
+            + (" `recordio reindex` can rebuild one from its shards." if has_shards else "")
+        )
+
     def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:
         path = expected.filename
         name = os.path.basename(path)
-        now = read_index(self.path) or []
+        now = self._read_index() or []
         if not any(entry.get("file") == name for split in now for entry in split.shards):
             return ReplacedError(
                 f"The dataset {self.path} was replaced or removed after it was opened, and "
@@ -154,22 +163,27 @@ class IndexedCatalog(_ShardCatalog):
         )
 
 
-class LooseCatalog(_ShardCatalog):
+class LooseCatalog(ShardCatalog):
     """Shards with no index, in the order given. Each belongs to the split that it names."""
 
     def __init__(self, paths: list[str]) -> None:
         self.path = paths[0] if len(paths) == 1 else os.path.commonpath(paths)
         everything = []
-        groups: dict[str, list[tuple[shard.Description, ShardInfo]]] = {}
         for path in paths:
             file = LocalFile(path)
             trailer = shard.read_trailer(path, file.size, file.read)
             info = ShardInfo(path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
             everything.append((trailer.header.description, info))
-            groups.setdefault(trailer.header.description.split, []).append(everything[-1])
-        if len(groups) > 1:
-            groups["all"] = everything
-        self.splits = {name: _loose_split(name, members) for name, members in groups.items()}
+        self.splits = loose_splits(everything)
+
+
+def loose_splits(shards: list[tuple[shard.Description, ShardInfo]]) -> dict[str, SplitInfo]:
+    groups: dict[str, list[tuple[shard.Description, ShardInfo]]] = {}
+    for description, info in shards:
+        groups.setdefault(description.split, []).append((description, info))
+    if len(groups) > 1:
+        groups["all"] = shards
+    return {name: _loose_split(name, members) for name, members in groups.items()}
 
 
 def _loose_split(name: str, members: list[tuple[shard.Description, ShardInfo]]) -> SplitInfo:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from recordio.errors import InvalidError, InvalidTypeError, NotFoundError
 from recordio.format.index import INDEX_NAME
+from recordio.storage.urls import Url, is_url
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -19,6 +20,10 @@ def absolute(path: Path) -> str:
         raise InvalidTypeError(f"A path must be text or a Path, not {path!r:.200}.")
     if not os.fspath(path):
         raise InvalidError("The path is empty.")
+    if is_url(path):
+        raise InvalidError(f"{Url.parse(path)} is a URL, and this works only on local files.")
+    if isinstance(path, str):
+        path = path.removeprefix("file://")
     return os.path.abspath(os.path.expanduser(path))
 
 
@@ -46,7 +51,7 @@ def find(paths: Paths) -> str | list[str]:
 def _expand(path: Path) -> list[str]:
     if os.path.lexists(absolute(path)):
         return [absolute(path)]
-    pattern = os.path.expanduser(path)
+    pattern = os.path.expanduser(path).removeprefix("file://")
     matches = [absolute(match) for match in glob.glob(pattern, recursive=True)]
     # A glob such as "data/*" means the shards, not their index.
     matches = [match for match in matches if os.path.basename(match) != INDEX_NAME]

@@ -28,8 +28,15 @@ def fetch_ranges(
 
     buffer = np.empty(run_ends[-1], np.uint8)
     cuts = np.searchsorted(which[order[firsts]], np.arange(len(files) + 1))
+    waits = []
     for file, first, last in zip(files, cuts[:-1], cuts[1:], strict=True):
-        file.read_into(buffer.data, runs[first:last], threads)
+        # A file in a store sends its requests now, so that all the files' travel together.
+        if start_into := getattr(file, "start_into", None):
+            waits.append(start_into(buffer.data, runs[first:last]))
+        else:
+            file.read_into(buffer.data, runs[first:last], threads)
+    for wait in waits:
+        wait()
 
     places = np.empty_like(starts)
     places[order] = lows + (runs[:, 1] - lows[firsts])[np.cumsum(opens_run) - 1]

@@ -1,0 +1,184 @@
+"""Reading from a store through a cache of whole shards, which are then mapped like local ones."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recordio.contents import ShardInfo
+from recordio.errors import CorruptionError
+from recordio.reading.open_set import OpenSet
+from recordio.reading.options import ReadOptions
+from recordio.reading.reader import MAX_OPEN_SHARDS, Reader, Result
+from recordio.reading.remote import RemoteCatalog
+from recordio.reading.remote_reader import BYTES_AHEAD, RemoteReader, Scan
+from recordio.reading.shards import Catalog, OpenShard
+from recordio.reading.source import Damage, Positions
+from recordio.splits import Split
+from recordio.storage.loop import this_loop
+from recordio.storage.shard_cache import is_sound
+from recordio.storage.tasks import Task
+
+_MOST_DOWNLOADS = 8
+_SECONDS_BETWEEN_TRIMS = 5
+
+
+class CachedReader(Reader):
+    def __init__(
+        self, catalog: Catalog, split: Split | None, options: ReadOptions, remote: RemoteCatalog
+    ) -> None:
+        self._remote = remote
+        super().__init__(catalog, split, options)
+
+    def __getstate__(self) -> Any:
+        return *super().__getstate__(), self._remote
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state[:2])
+        self._remote = state[2] if len(state) > 2 else self._remote
+        assert self._remote.cache
+        self._cache = self._remote.cache
+        self._forget()
+
+    def _forget(self) -> None:
+        self._scan = Scan()
+        self._scanned = range(0)
+        self._fetches: dict[int, Task[OpenShard]] = {}
+        """By slot. A finished one keeps its shard mapped."""
+        self._wanted: list[int] = []
+        self._checked: set[int] = set()
+        self._trim_at = 0.0
+
+    def close(self) -> None:
+        fetches = self._fetches
+        self._forget()
+        for task in list(fetches.values()):
+            task.wait()
+        super().close()
+        this_loop().rest()
+
+    def _shard(self, slot: int) -> ShardInfo:
+        split, number = self._selection.shard_of(slot)
+        return self._remote.splits[split].shards[number]
+
+    def _slots(self, positions: Positions) -> list[int]:
+        return list(dict.fromkeys(self._selection.slots_of(positions).tolist()))
+
+    def expect(self, positions: Positions) -> None:
+        if not (len(positions) and positions[0] in self._scanned):  # a scan looks further
+            self._want(self._slots(positions), self._cache.limit)
+
+    def _want(self, slots: list[int], room: int) -> None:
+        """Of these shards, keep or fetch as many of the first as there is room for."""
+        wanted = []
+        for slot in slots:
+            room -= (shard := self._shard(slot)).size
+            if room < 0:
+                break
+            self._cache.touch(shard.sha256)
+            wanted.append(slot)
+        self._wanted = wanted
+        self._fetch_wanted()
+
+    def _fetch_wanted(self) -> None:
+        if missing := [slot for slot in self._wanted if slot not in self._fetches]:
+            busy = sum(not task.done for task in list(self._fetches.values()))
+            for slot in missing[: max(0, _MOST_DOWNLOADS - busy)]:
+                self._fetch(slot)
+
+    def _fetch(self, slot: int) -> Task[OpenShard]:
+        if not (task := self._fetches.get(slot)):
+            task = Task(self._remote.open_shard, *self._selection.shard_of(slot))
+            self._fetches[slot] = task
+            if not self._cache.has(self._shard(slot).sha256):
+                self._trim_at = 0.0  # it may evict another
+        return task
+
+    def _notice(self, positions: Positions) -> None:
+        if self._scan.continues(positions) and positions.item(-1) not in self._scanned:
+            first, last = self._selection.slots_of(positions[[0, -1]]).tolist()
+            self._scanned = range(*self.boundaries[last : last + 2].tolist())
+            size = self._shard(last).size
+            ahead = max(1, min(min(BYTES_AHEAD, self._cache.limit // 2) // size, _MOST_DOWNLOADS))
+            stop = min(last + 1 + ahead, len(self.boundaries) - 1)
+            self._want(list(range(first, stop)), self._cache.limit)
+        self._fetch_wanted()
+        if time.monotonic() >= self._trim_at:
+            self._trim({*self._wanted, *self._slots(positions)})
+
+    def _trim(self, keep: set[int]) -> None:
+        """Unmap the shards that were evicted, as their disk space is free only after that."""
+        self._trim_at = time.monotonic() + _SECONDS_BETWEEN_TRIMS
+        crowded = len(self._fetches) >= MAX_OPEN_SHARDS
+        for slot, task in list(self._fetches.items()):
+            idle = task.done and not task.error and slot not in keep
+            if idle and (crowded or not self._cache.has(self._shard(slot).sha256)):
+                self._release(slot)
+
+    def _release(self, slot: int) -> None:
+        self._fetches.pop(slot, None)
+        if slot in self._open.slots:
+            self._open = OpenSet(self._selection, self._options)
+
+    def get(self, position: int) -> Any:
+        if time.monotonic() >= self._trim_at:
+            self._notice(np.array([position], np.int64))
+        return super().get(position)
+
+    def start(self, positions: Positions) -> Callable[[], Result]:
+        self._notice(positions)
+        slots = np.unique(self._selection.slots_of(positions)).tolist()
+        if self._open.slots.issuperset(slots):
+            return partial(self._heal, positions, super().start(positions))
+        task = Task(super().start, positions)
+        return partial(self._heal, positions, lambda: task.result()())
+
+    def collate(self, positions: Positions, pad: Any = None) -> Any | None:
+        self._notice(positions)
+        return super().collate(positions, pad)
+
+    def _open_shards(self, positions: Positions) -> tuple[OpenSet, Damage]:
+        slots = self._selection.slots_of(positions)
+        needed = sorted(set(slots.tolist()))
+        tasks, damage = {}, {}
+        for number, slot in enumerate(needed):
+            for ahead in needed[len(tasks) : number + _MOST_DOWNLOADS]:
+                tasks[ahead] = self._fetch(ahead)
+            try:
+                tasks[slot].result()
+            except CorruptionError as error:  # remembered, or every batch would fetch it again
+                damage.update(dict.fromkeys(np.flatnonzero(slots == slot).tolist(), error))
+            except Exception:
+                self._fetches.pop(slot, None)
+                raise
+        return (self._open, damage) if damage else super()._open_shards(positions)
+
+    def _heal(self, positions: Positions, finish: Callable[[], Result]) -> Result:
+        """Damage in a cached copy is not damage in the dataset: fetch that shard again."""
+        records, damage = finish()
+        if not damage:
+            return records, damage
+        slots = self._slots(positions[list(damage)])
+        for slot in slots:
+            task, shard = self._fetches.get(slot), self._shard(slot)
+            if task and slot not in self._checked:
+                task.wait()
+                data = None if task.error else task.result().file.map()
+                if data is None or not is_sound(data, shard.sha256):
+                    self._remote.discard(shard)
+                    self._release(slot)
+                self._checked.add(slot)
+        return super().start(positions)()
+
+
+def remote_reader(
+    remote: RemoteCatalog, catalog: Catalog, split: Split | None, options: ReadOptions
+) -> Reader:
+    """`catalog` is `remote`, or a wrapper that decodes its records in another way."""
+    if remote.cache:
+        # A file that may be evicted at any time is safe to read only through a mapping.
+        return CachedReader(catalog, split, replace(options, io="mmap"), remote)
+    return RemoteReader(catalog, split, options)

@@ -1,0 +1,162 @@
+"""Catalogs of shards in an object store. Imported only for a URL."""
+
+import errno
+import glob
+import os
+import weakref
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from recordio.arguments import byte_size
+from recordio.contents import ShardInfo
+from recordio.errors import CorruptionError, InvalidError, NotFoundError
+from recordio.format import shard
+from recordio.format.index import INDEX_NAME, MAX_INDEX_SIZE, SplitEntry, parse_index
+from recordio.format.names import SHARD_SUFFIX
+from recordio.reading.catalog import IndexedCatalog, LooseCatalog, ShardCatalog, loose_splits
+from recordio.reading.paths import Path, Paths, absolute, natural_order
+from recordio.reading.shards import OpenShard
+from recordio.storage.files import File, MemoryFile
+from recordio.storage.remote_file import RemoteFile
+from recordio.storage.shard_cache import ShardCache
+from recordio.storage.store import StorageOptions, Store
+from recordio.storage.tasks import concurrently
+from recordio.storage.urls import Url, is_url
+
+_mapped: "weakref.WeakValueDictionary[tuple[str, str], MemoryFile]" = weakref.WeakValueDictionary()
+"""A shard that this process still has mapped needn't be fetched again, even after its eviction."""
+
+
+def read_remote_index(store: Store, folder: Url) -> tuple[list[SplitEntry] | None, Any]:
+    """The splits, or None if there is no index; and the index's version."""
+    url = folder.child(INDEX_NAME)
+    text, version = store.read_all(url, MAX_INDEX_SIZE)
+    return None if text is None else parse_index(str(url), text), version
+
+
+class RemoteCatalog(ShardCatalog):
+    store: Store
+    cache: ShardCache | None
+
+    def url_of(self, filename: str) -> Url:
+        raise NotImplementedError
+
+    def remote_file(self, expected: ShardInfo) -> RemoteFile:
+        url = self.url_of(expected.filename)
+        file = RemoteFile(self.store, url, expected.size, partial(self._explain, expected, None))
+        file.path = expected.filename
+        return file
+
+    def _file(self, expected: ShardInfo) -> File:
+        if not self.cache:
+            return self.remote_file(expected)
+        key = expected.filename, expected.sha256
+        if not (file := _mapped.get(key)):
+            data = self.cache.get(self.remote_file(expected), expected.sha256)
+            file = _mapped[key] = MemoryFile(expected.filename, data)
+        return file
+
+    def open_shard(self, split: str, number: int) -> OpenShard:
+        try:
+            opened = super().open_shard(split, number)
+        except CorruptionError as error:
+            if not isinstance(error, FileNotFoundError):
+                self._check_identity(self.splits[split].shards[number])
+            raise
+        if isinstance(opened.file, RemoteFile):
+            opened.file.paged_from = opened.frames_end
+        return opened
+
+    def _check_identity(self, expected: ShardInfo) -> None:
+        """The index's size saves a request, but is no guide to a file that was cut or swapped."""
+        size = self.store.size(self.url_of(expected.filename))
+        if size is not None:
+            _, found = _look(self.remote_file(expected._replace(size=size)))
+            if found != expected:
+                raise self._explain(expected, found) from None
+
+    def discard(self, expected: ShardInfo) -> None:
+        """Drop the cached copy of a shard."""
+        assert self.cache
+        self.cache.discard(expected.sha256)
+        _mapped.pop((expected.filename, expected.sha256), None)
+
+
+class _IndexedRemote(RemoteCatalog, IndexedCatalog):
+    def __init__(self, store: Store, folder: Url, cache: ShardCache | None) -> None:
+        self.store, self._folder, self.cache = store, folder, cache
+        super().__init__(str(folder))
+
+    def url_of(self, filename: str) -> Url:
+        return self._folder.child(filename.rpartition("/")[2])
+
+    def _read_index(self) -> list[SplitEntry] | None:
+        return read_remote_index(self.store, self._folder)[0]
+
+    def _no_index(self) -> NotFoundError:
+        return NotFoundError(
+            f"{self.path} has no {INDEX_NAME}, so it is not a dataset, or not yet. From a store, "
+            f"only datasets and {SHARD_SUFFIX} shards can be read."
+        )
+
+
+class _LooseRemote(RemoteCatalog, LooseCatalog):
+    def __init__(self, store: Store, urls: list[Url], cache: ShardCache | None) -> None:
+        self.store, self.cache = store, cache
+        self._urls = {str(url): url for url in urls}
+        self.path = os.path.commonprefix(list(self._urls))
+        if len(self._urls) > 1:
+            self.path = self.path.rpartition("/")[0]
+        self.splits = loose_splits(concurrently(self._describe, urls))
+
+    def _describe(self, url: Url) -> tuple[shard.Description, ShardInfo]:
+        size = self.store.size(url)
+        if size is None:
+            raise NotFoundError(errno.ENOENT, "No such file", str(url))
+        return _look(RemoteFile(self.store, url, size))
+
+    def url_of(self, filename: str) -> Url:
+        return self._urls[filename]
+
+
+def _look(file: RemoteFile) -> tuple[shard.Description, ShardInfo]:
+    trailer = shard.read_trailer(file.path, file.size, file.read)
+    info = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
+    return trailer.header.description, info
+
+
+def open_remote_catalog(
+    path: Paths,
+    storage_options: StorageOptions | None = None,
+    cache_dir: Path | None = None,
+    cache_size: int | str | None = None,
+) -> RemoteCatalog:
+    """Of a dataset's URL; or of shards' URLs: one, a list or a glob."""
+    store, cache = Store(storage_options), None
+    if cache_dir is not None:
+        limit = None if cache_size is None else byte_size("cache_size", cache_size)
+        cache = ShardCache.create(absolute(cache_dir), limit)
+    elif cache_size is not None:
+        raise InvalidError("cache_size needs cache_dir, the folder to keep shards in.")
+    if is_url(path):
+        url = Url.parse(path)
+        if url.name == INDEX_NAME:
+            return _IndexedRemote(store, url.parent, cache)
+        if not url.name.endswith(SHARD_SUFFIX) and not glob.has_magic(url.path):
+            return _IndexedRemote(store, url, cache)
+        path = [path]
+    assert isinstance(path, Iterable)
+    return _LooseRemote(store, [url for each in path for url in _expand(store, each)], cache)
+
+
+def _expand(store: Store, path: object) -> list[Url]:
+    if not is_url(path):
+        raise InvalidError("A list can't mix URLs and paths. Join them with recordio.concat.")
+    url = Url.parse(path)
+    if not glob.has_magic(url.path):
+        return [url]
+    matches = [m for m in store.glob(url) if m.name != INDEX_NAME and "/.work/" not in m.place]
+    if not matches:
+        raise NotFoundError(errno.ENOENT, "No file matches", str(url))
+    return sorted(matches, key=lambda match: natural_order(match.place))

@@ -1,0 +1,145 @@
+"""Reading from a store by ranges, with nothing kept on disk."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordio.reading.open_set import OpenSet
+from recordio.reading.reader import Reader, Result
+from recordio.reading.source import Damage, Positions
+from recordio.storage.loop import this_loop
+from recordio.storage.remote_file import PIECE, RemoteFile, forget_pages
+from recordio.storage.store import Request
+from recordio.storage.tasks import Task, concurrently
+
+BYTES_AHEAD = 128 * 2**20
+MOST_AHEAD = 32
+# A scan looks this many times as far ahead as it has come, so a short one fetches little.
+_GROWTH = 16
+# Bounds what a damaged offset, or a run of unusually large records, makes a span hold.
+_MOST_SPAN = 2 * PIECE
+
+
+class Scan:
+    """Notices batches that follow one another. It only guides hints, so a race costs nothing."""
+
+    def __init__(self) -> None:
+        self.start = self.stop = -1
+
+    def continues(self, positions: Positions) -> bool:
+        if not len(positions):
+            return False
+        first, stop = positions.item(0), positions.item(-1) + 1
+        if stop - first != len(positions) or (len(positions) > 2 and np.ptp(np.diff(positions))):
+            return False
+        if not self.start <= first <= self.stop:
+            self.start, self.stop = first, stop
+        self.stop = max(self.stop, stop)
+        return first > self.start and stop == self.stop
+
+
+class _Span(NamedTuple):
+    """Positions in one shard whose bytes are on their way, for as long as this is kept."""
+
+    start: int
+    stop: int
+    task: Task[list[Request]]
+
+
+class RemoteReader(Reader):
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        self._forget()
+
+    def _forget(self) -> None:
+        self._scan = Scan()
+        self._spans: list[_Span] = []
+        self._opening: dict[tuple[OpenSet, int], Task[Damage]] = {}
+
+    def close(self) -> None:
+        tasks = [span.task for span in self._spans] + list(self._opening.values())
+        self._forget()
+        while tasks:
+            tasks.pop().wait()
+        super().close()
+        forget_pages()
+        this_loop().rest()
+
+    def get(self, position: int) -> Any:
+        records, damage = self._read(np.array([position], np.int64), [])()
+        if damage:
+            raise damage[0]
+        return records[0]
+
+    def start(self, positions: Positions) -> Callable[[], Result]:
+        spans = self._look_ahead(positions)
+        if spans and spans[0].start <= positions[0] and positions[-1] < spans[-1].stop:
+            return lambda: self._read(positions, spans)()
+        task = Task(self._read, positions, spans)
+        return lambda: task.result()()
+
+    def _read(self, positions: Positions, spans: list[_Span]) -> Callable[[], Result]:
+        for span in spans:
+            span.task.wait()  # if it failed, the read below meets the same fault and reports it
+        return super().start(positions)
+
+    def collate(self, positions: Positions, pad: Any = None) -> Any | None:
+        spans = self._look_ahead(positions)
+        for span in spans:
+            span.task.wait()
+        return super().collate(positions, pad)
+
+    def _open_shards(self, positions: Positions) -> tuple[OpenSet, Damage]:
+        shards, _ = super()._open_shards(positions[:0])
+        slots = self._selection.slots_of(positions)
+        unopened = list(set(slots.tolist()) - shards.slots)
+        damage: Damage = {}
+        outcomes = concurrently(lambda slot: self._open_slot(shards, slot), unopened)
+        for slot, failed in zip(unopened, outcomes, strict=True):
+            if failed:
+                damage.update(dict.fromkeys(np.flatnonzero(slots == slot).tolist(), failed[0]))
+        return shards, damage
+
+    def _open_slot(self, shards: OpenSet, slot: int) -> Damage:
+        """Those who want one shard at the same time share the requests."""
+        key, opening = (shards, slot), self._opening
+        if not (task := opening.get(key)):
+            task = opening[key] = Task(shards.open, self.boundaries[slot : slot + 1])
+        try:
+            return task.result()
+        finally:
+            opening.pop(key, None)
+
+    def _look_ahead(self, positions: Positions) -> list[_Span]:
+        """If a scan is under way, keep its next bytes coming. Gives the spans of this batch."""
+        if not self._scan.continues(positions):
+            return []
+        first, stop = positions.item(0), self._scan.stop
+        spans = [span for span in self._spans if span.stop > first]
+        if spans and spans[0].start > stop:
+            spans = []
+        reach = min(_GROWTH * (stop - self._scan.start), BYTES_AHEAD // self.record_size)
+        longest = max(1, min(reach // 2, PIECE // self.record_size))
+        at = spans[-1].stop if spans else first
+        while at < min(stop + reach - longest, len(self)) and len(spans) < MOST_AHEAD:
+            slot = int(self.boundaries.searchsorted(at, "right")) - 1
+            end = min(at + longest, self.boundaries.item(slot + 1))
+            spans.append(_Span(at, end, Task(self._hold, slot, at, end)))
+            at = end
+        self._spans = spans
+        return [span for span in spans if span.start < stop]
+
+    def _hold(self, slot: int, start: int, stop: int) -> list[Request]:
+        shards = self._open
+        if slot not in shards.slots and self._open_slot(shards, slot):
+            return []
+        shard = shards.shard_in(slot)
+        assert isinstance(file := shard.file, RemoteFile)
+        record = self._selection.locate(start).record
+        low, high = (shard.offsets_at + 4 * n for n in (record, record + stop - start))
+        held = file.hold(low, high + 4)
+        begin, end = (int.from_bytes(file.read(at, 4), "little") for at in (low, high))
+        size = (end - begin) % 2**32
+        begin += int((np.frombuffer(shard.crossings, "<i8") <= record).sum()) << 32
+        return held + file.hold(begin, min(begin + min(size, _MOST_SPAN), shard.frames_end))

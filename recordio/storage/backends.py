@@ -1,0 +1,258 @@
+"""One attempt at each operation, through fsspec, with what is particular to each kind of store."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+from recordio.errors import InvalidError, MissingExtraError, StorageError, import_extra
+from recordio.storage.loop import MOST_REQUESTS, Loop
+from recordio.storage.urls import Url
+
+MOST_UNRANGED = 16 * 2**20
+"""The largest file worth fetching whole for each range, from a server that knows no ranges."""
+
+
+class RangeIgnoredError(StorageError):
+    """The server sends the whole of a large file for any part of it."""
+
+    def __init__(self, url: object) -> None:
+        super().__init__(
+            f"{url}: the server ignores Range requests. Set cache_dir, to fetch whole shards."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StorageError, self.args
+
+
+class Backend:
+    """Any fsspec file system. It lives on the loop, and so in one process."""
+
+    extra = ("fsspec", "remote")
+
+    def __init__(self, url: Url, options: Mapping[str, Any], loop: Loop) -> None:
+        import_extra(*self.extra)
+        try:
+            kind = import_extra("fsspec", "remote").get_filesystem_class(url.scheme)
+        except ImportError as error:
+            raise MissingExtraError(f"{url} needs another package. {error}") from None
+        except ValueError:
+            raise InvalidError(f"{url}: fsspec knows no store named {url.scheme!r}.") from None
+        self._loop = loop
+        self._opened = False
+        # A listing that is remembered would hide other writers' commits.
+        fixed: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
+        if kind.async_impl:
+            fixed.update(asynchronous=True, loop=loop.loop)
+        own = kind._get_kwargs_from_urls(url.with_credentials())
+        self.fs = kind(**{**own, **self.settings(url, dict(options)), **fixed})
+
+    def settings(self, url: Url, options: dict[str, Any]) -> dict[str, Any]:
+        return options
+
+    def path(self, url: Url) -> str:
+        return str(self.fs._strip_protocol(url.with_credentials()))
+
+    async def call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        if not self.fs.async_impl:
+            return await asyncio.to_thread(getattr(self.fs, method), *arguments, **options)
+        if not self._opened:
+            self._opened = True
+            self._loop.closers.append(self.close)
+        return await getattr(self.fs, f"_{method}")(*arguments, **options)
+
+    async def close(self) -> None:
+        if session := getattr(self.fs, "_session", None):
+            await session.close()
+
+    async def read(self, url: Url, start: int, end: int) -> bytes:
+        return bytes(await self.call("cat_file", self.path(url), start=start, end=end))
+
+    async def read_all(self, url: Url, most: int) -> tuple[bytes, Any]:
+        """The content, cut after `most` bytes, and a version that is no newer than it."""
+        info = await self.call("info", self.path(url))
+        data = await self.read(url, 0, most) if info["size"] else b""
+        return data, info.get("generation") or data
+
+    async def size(self, url: Url) -> int | None:
+        """None for a folder."""
+        info = await self.call("info", self.path(url))
+        return int(info["size"]) if info["type"] == "file" else None
+
+    async def names(self, url: Url) -> list[str]:
+        entries = await self.call("ls", self.path(url), detail=True)
+        return [entry["name"].rpartition("/")[2] for entry in entries if entry["type"] == "file"]
+
+    async def glob(self, url: Url) -> list[Url]:
+        fixed = url
+        while any(mark in fixed.place for mark in "*?["):
+            fixed = fixed.parent
+        prefix = len(self.path(fixed).rstrip("/"))
+        found = await self.call("glob", self.path(url), detail=True)
+        return [
+            url._replace(place=fixed.place + path[prefix:])
+            for path, entry in found.items()
+            if entry["type"] == "file"
+        ]
+
+    async def download(self, url: Url, path: str) -> None:
+        await self.call("get_file", self.path(url), path)
+
+    async def prepare(self, url: Url) -> None:
+        """Make room for a file, in a store that has real folders."""
+        await self.call("makedirs", self.path(url.parent), exist_ok=True)
+
+    async def upload(self, url: Url, path: str) -> None:
+        await self.prepare(url)
+        await self.call("put_file", path, self.path(url))
+
+    async def write(self, url: Url, data: bytes) -> None:
+        await self.prepare(url)
+        await self.call("pipe_file", self.path(url), data)
+
+    async def replace(self, url: Url, data: bytes, version: Any) -> None:
+        """Write if the file is still at `version`, which is None for no file.
+
+        With no conditional write, another writer can still slip between the look and the write.
+        """
+        try:
+            _, now = await self.read_all(url, 2**31)
+        except FileNotFoundError:
+            now = None
+        if now != version:
+            raise FileExistsError
+        await self.write(url, data)
+
+    async def remove(self, url: Url) -> None:
+        await self.call("rm_file", self.path(url))
+
+
+class S3(Backend):
+    extra = ("s3fs", "s3")
+
+    def __init__(self, url: Url, options: Mapping[str, Any], loop: Loop) -> None:
+        super().__init__(url, options, loop)
+        self.fs.retries = 1
+
+    def settings(self, url: Url, options: dict[str, Any]) -> dict[str, Any]:
+        if url.user:
+            key, _, secret = url.user[:-1].partition(":")
+            options = {"key": unquote(key), "secret": unquote(secret), **options}
+        # Three layers that each retry would multiply, so only ours does.
+        config = {"max_pool_connections": MOST_REQUESTS, "retries": {"total_max_attempts": 1}}
+        return {**options, "config_kwargs": {**config, **options.get("config_kwargs", {})}}
+
+    def path(self, url: Url) -> str:
+        return url.place
+
+    async def close(self) -> None:
+        if client := getattr(self.fs, "_s3creator", None):
+            await client.__aexit__(None, None, None)
+
+    async def read_all(self, url: Url, most: int) -> tuple[bytes, Any]:
+        bucket, _, key = url.place.partition("/")
+        reply = await self.call("call_s3", "get_object", self.fs.req_kw, Bucket=bucket, Key=key)
+        try:
+            if reply["ContentLength"] > most:
+                raise _too_large(url, most)
+            return await reply["Body"].read(), reply["ETag"]
+        finally:
+            reply["Body"].close()
+
+    async def prepare(self, url: Url) -> None:
+        """fsspec would create a missing bucket, which a mistyped name should not do."""
+
+    async def replace(self, url: Url, data: bytes, version: Any) -> None:
+        condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
+        # One request whatever the size: fsspec drops the condition from an upload in parts.
+        await self.call("pipe_file", url.place, data, chunksize=2**31, **condition)
+
+
+class Gcs(Backend):
+    extra = ("gcsfs", "gcs")
+
+    async def prepare(self, url: Url) -> None:
+        """Folders are only prefixes here."""
+
+    async def replace(self, url: Url, data: bytes, version: Any) -> None:
+        bucket, _, key = url.place.partition("/")
+        await self.call(
+            "call",
+            "POST",
+            f"{self.fs._location}/upload/storage/v1/b/{quote(bucket)}/o",
+            uploadType="media",
+            name=key,
+            ifGenerationMatch=str(version or 0),
+            data=data,
+        )
+
+
+class Web(Backend):
+    """Makes its own requests on fsspec's session, since fsspec doesn't show a reply's status."""
+
+    extra = ("aiohttp", "remote")
+
+    def settings(self, url: Url, options: dict[str, Any]) -> dict[str, Any]:
+        timeout = import_extra(*self.extra).ClientTimeout(sock_connect=5, sock_read=15)
+        client = {"timeout": timeout, **options.get("client_kwargs", {})}
+        return {"encoded": url.with_credentials().isascii() and " " not in url.place} | (
+            options | {"client_kwargs": client}
+        )
+
+    async def _get(self, url: Url, wanted: str | None) -> Any:
+        if not self._opened:
+            self._opened = True
+            self._loop.closers.append(self.close)
+        options = dict(self.fs.kwargs)
+        # Offsets mean nothing in a body that was compressed on the way.
+        options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
+        if wanted:
+            options["headers"]["Range"] = f"bytes={wanted}"
+        session = await self.fs.set_session()
+        address = self.fs.encode_url(url.with_credentials())
+        return await session.get(address, **options | {"raise_for_status": True})
+
+    async def read(self, url: Url, start: int, end: int) -> bytes:
+        async with await self._get(url, f"{start}-{end - 1}") as reply:
+            if reply.status == 206:
+                if not reply.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+                    raise ConnectionError("the server sent another range than was asked for")
+                return await _body(reply, end - start)
+            if (reply.content_length or end) > MOST_UNRANGED:
+                raise RangeIgnoredError(url)
+            return (await _body(reply, end))[start:end]
+
+    async def read_all(self, url: Url, most: int) -> tuple[bytes, Any]:
+        async with await self._get(url, None) as reply:
+            if (reply.content_length or 0) > most:
+                raise _too_large(url, most)
+            return await _body(reply, most), None
+
+    async def size(self, url: Url) -> int | None:
+        # Not HEAD, for which a signed URL isn't valid.
+        async with await self._get(url, "0-0") as reply:
+            size = reply.headers.get("Content-Range", "").rpartition("/")[2]
+            if reply.content_type == "text/html":
+                return None
+            if size.isdecimal() or (reply.status == 200 and reply.content_length is not None):
+                return int(size or reply.content_length)
+            raise StorageError(f"{url}: the server doesn't say how large it is.")
+
+    async def glob(self, url: Url) -> list[Url]:
+        raise InvalidError(f"{url}: a web server can't be listed. Name the dataset or each shard.")
+
+
+async def _body(reply: Any, most: int) -> bytes:
+    """Stops soon after `most` bytes, however many the server sends."""
+    pieces = []
+    while most >= 0 and (piece := await reply.content.readany()):
+        pieces.append(piece)
+        most -= len(piece)
+    return b"".join(pieces)
+
+
+def _too_large(url: Url, most: int) -> StorageError:
+    return StorageError(f"{url} is larger than the {most:,} bytes that it may be.")
+
+
+BACKENDS = {"s3": S3, "s3a": S3, "gs": Gcs, "gcs": Gcs, "http": Web, "https": Web}

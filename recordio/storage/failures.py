@@ -1,0 +1,81 @@
+"""From a client library's exception to ours: is it worth a retry, and what is safe to say of it."""
+
+import errno
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from recordio.errors import DeniedError, Error, InvalidError, NotFoundError, StorageError
+from recordio.storage.urls import Url, redact
+
+_PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_PASSING_CODES = ("RequestTimeout", "XAmzContentSHA256Mismatch", "BadDigest", "IncompleteBody")
+# By name, since the libraries that define them are optional.
+_PASSING_KINDS = re.compile("Timeout|Connection|Payload|IncompleteRead|HTTPClient|ResponseParser")
+_PUBLIC_OPTIONS = ("endpoint_url", "region_name")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def reply_of(error: BaseException) -> tuple[int | None, str]:
+    """The HTTP status behind an error, and the store's word for it."""
+    for cause in _causes(error):
+        if isinstance(response := getattr(cause, "response", None), dict):
+            code = str(response.get("Error", {}).get("Code", ""))
+            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+            return status, code if code.isalpha() else ""
+        status = getattr(cause, "status", None) or getattr(cause, "code", None)
+        if isinstance(status, int) and status >= 400:
+            return status, ""
+    return None, ""
+
+
+def may_pass(error: BaseException) -> bool:
+    status, code = reply_of(error)
+    if status:
+        return status in _PASSING_STATUSES or code in _PASSING_CODES
+    kinds = [kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__]
+    return not isinstance(error, Error) and any(map(_PASSING_KINDS.search, kinds))
+
+
+def translate(error: Exception, url: Url, options: Mapping[str, Any], attempts: int) -> Exception:
+    """Holds no reference to `error`, whose text and attributes may hold credentials."""
+    status, code = reply_of(error)
+    if status == 404 or isinstance(error, FileNotFoundError):
+        what = "bucket" if code == "NoSuchBucket" else "file"
+        return NotFoundError(errno.ENOENT, f"No such {what}", str(url))
+    # A server's own words can quote the request, so they are left out.
+    reason = f"HTTP {status} {code}".strip() if status else _scrubbed(error, url, options)
+    if status in (401, 403) or isinstance(error, PermissionError) or "Credential" in reason:
+        return DeniedError(f"{url}: access was denied ({reason}). Check the credentials.")
+    if isinstance(error, TypeError | ValueError) and not status and attempts == 1:
+        return InvalidError(f"{url}: the URL or storage_options can't be used ({reason}).")
+    tried = f" {attempts} times" if attempts > 1 else ""
+    return StorageError(f"{url}: the request failed{tried} ({reason}).")
+
+
+def _scrubbed(error: Exception, url: Url, options: Mapping[str, Any]) -> str:
+    text = redact(str(error).partition("\n")[0])
+    inside = [*url.user[:-1].split(":"), *(p.partition("=")[2] for p in url.query.split("&"))]
+    secrets = [*inside, *map(unquote, inside), *_texts(options)]
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) > 3:
+            text = text.replace(secret, "***").replace(repr(secret)[1:-1], "***")
+    if "header" in text.lower():  # it may quote one, with credentials from the environment
+        text = "a header is invalid"
+    return f"{type(error).__name__}: {text:.300}".removesuffix(": ")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        value = [inner for key, inner in value.items() if key not in _PUBLIC_OPTIONS]
+    if isinstance(value, list | tuple):
+        for inner in value:
+            yield from _texts(inner)
+    elif isinstance(value, str):
+        yield value

@@ -1,0 +1,117 @@
+"""A file in a store, read by concurrent range requests."""
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.errors import Error, NotFoundError
+from recordio.storage.store import Request, Store
+from recordio.storage.urls import Url
+
+PIECE = 16 * 2**20
+"""The most for one request. Stores serve each connection slowly, and many at once."""
+_PIECES_AHEAD = 4
+_PAGE = 16 * 2**10
+_MOST_PAGES = 4096
+
+
+class RemoteFile:
+    merge_gap = 64 * 2**10
+
+    def __init__(
+        self, store: Store, url: Url, size: int, missing: Callable[[], Error] | None = None
+    ) -> None:
+        """`missing` gives the error for when the file turns out to be gone."""
+        self._missing = missing
+        self.path = str(url)
+        self.size = size
+        self.paged_from = size
+        """Small reads from here on are remembered, in pages: it is where the offsets start."""
+        self._store = store
+        self._url = url
+        self._held: dict[object, weakref.ref[Request]] = {}
+
+    def _request(self, start: int, end: int) -> Request:
+        return Request(self._store, self._url, start, end, self.size)
+
+    def _result(self, request: Request) -> bytes:
+        try:
+            return request.result()
+        except NotFoundError as error:
+            raise (self._missing() if self._missing else error) from None
+
+    def _pieces(self, start: int, end: int) -> list[Request]:
+        return [self._request(at, min(at + PIECE, end)) for at in range(start, end, PIECE)]
+
+    def hold(self, start: int, end: int) -> list[Request]:
+        """Begin fetching a range. Reads are served from it while the result is kept."""
+        requests, held = self._pieces(start, min(end, self.size)), self._held
+        for request in requests:
+            key = object()
+            held[key] = weakref.ref(request, lambda _, key=key: held.pop(key))  # type: ignore[misc]
+        return requests
+
+    def _cover(self, start: int, end: int) -> list[Request]:
+        """Requests that have the range between them, in order."""
+        held = [request for ref in self._held.copy().values() if (request := ref())]
+        found = []
+        while start < end and (hit := next((r for r in held if r.start <= start < r.end), None)):
+            found.append(hit)
+            start = hit.end
+        if self.paged_from <= start < end <= start + _PAGE:
+            first, last = ((at - self.paged_from) // _PAGE for at in (start, end - 1))
+            return found + [_page(self, number) for number in range(first, last + 1)]
+        return found + self._pieces(start, end)
+
+    def start_into(self, buffer: memoryview, ranges: NDArray[np.int64]) -> Callable[[], None]:
+        """As `read_into`, with the waiting left to the call returned."""
+        rows = [(at, a, b, self._cover(at, at + b - a)) for at, a, b in ranges.tolist()]
+
+        def wait() -> None:
+            for offset, start, end, requests in rows:
+                for request in requests:
+                    data = memoryview(self._result(request))[offset - request.start :][: end - start]
+                    buffer[start : start + len(data)] = data
+                    offset, start = offset + len(data), start + len(data)
+
+        return wait
+
+    def read_into(self, buffer: memoryview, ranges: NDArray[np.int64], threads: int) -> None:
+        self.start_into(buffer, ranges)()
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Like a slice, this stops at the end of the file."""
+        buffer = bytearray(max(0, min(size, self.size - offset)))
+        self.start_into(memoryview(buffer), np.array([[offset, 0, len(buffer)]]))()
+        return bytes(buffer)
+
+    def blocks(self) -> Iterator[bytes]:
+        """The whole file in order, with a few requests always under way."""
+        ahead: deque[Request] = deque()
+        for start in range(0, self.size, PIECE):
+            ahead += self._pieces(start, min(start + PIECE, self.size))
+            if len(ahead) == _PIECES_AHEAD:
+                yield self._result(ahead.popleft())
+        while ahead:
+            yield self._result(ahead.popleft())
+
+    def download(self, path: str) -> None:
+        """In one request with no range, which any server can answer."""
+        self._store.download(self._url, path)
+
+    def map(self) -> None:
+        return None
+
+
+@lru_cache(_MOST_PAGES)
+def _page(file: RemoteFile, number: int) -> Request:
+    start = file.paged_from + number * _PAGE
+    return file._request(start, min(start + _PAGE, file.size))
+
+
+def forget_pages() -> None:
+    _page.cache_clear()

@@ -1,0 +1,153 @@
+"""A folder of whole shards, named by digest, that any number of processes share.
+
+DIGEST.rio     a shard that was checked and synced before it got this name
+DIGEST.part    a download, locked by its owner and already at its full size
+
+Readers map a shard, and a mapping outlives the file's name. So eviction needs no one's consent.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from recordio.errors import CorruptionError, InvalidError, storage_errors
+from recordio.format.shard import END_MAGIC, SEAL_SIZE
+from recordio.storage.backends import RangeIgnoredError
+from recordio.storage.locks import Lock
+from recordio.storage.mapping import map_file
+from recordio.storage.remote_file import RemoteFile
+
+_OURS = re.compile(r"[0-9a-f]{64}\.(rio|part)")
+
+
+class ShardCache(NamedTuple):
+    folder: str
+    limit: int
+
+    @staticmethod
+    def create(folder: str, limit: int | None) -> "ShardCache":
+        """With no limit given, it may take half of the room that it has."""
+        with storage_errors(folder):
+            os.makedirs(folder, exist_ok=True)
+            used = sum(status.st_size for _, status in _files(folder))
+            return ShardCache(folder, limit or (shutil.disk_usage(folder).free + used) // 2)
+
+    def _path(self, sha256: str) -> str:
+        return os.path.join(self.folder, f"{sha256}.rio")
+
+    def has(self, sha256: str) -> bool:
+        return os.path.exists(self._path(sha256))
+
+    def touch(self, sha256: str) -> None:
+        """Put a shard last in line for eviction."""
+        with suppress(OSError):
+            # The file system's own clock ticks too slowly to order shards.
+            os.utime(self._path(sha256), ns=(time.time_ns(),) * 2)
+
+    def discard(self, sha256: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._path(sha256))
+
+    def get(self, file: RemoteFile, sha256: str) -> memoryview:
+        """The shard, mapped. Of all who want it at once, one downloads it."""
+        if file.size > self.limit:
+            raise InvalidError(
+                f"{file.path} has {file.size:,} bytes, and the cache only {self.limit:,}. "
+                "Raise cache_size to hold a few shards."
+            )
+        path = self._path(sha256)
+        part = path.removesuffix("rio") + "part"
+        with storage_errors(self.folder):
+            self.touch(sha256)
+            if data := _mapped(path, file.size, sha256):
+                return data
+            with _locked(part):
+                try:
+                    if not (data := _mapped(path, file.size, sha256)):
+                        self._reserve(part, file.size)
+                        data = _download(file, part, sha256)
+                        os.replace(part, path)
+                        self.touch(sha256)
+                        return data
+                except BaseException:
+                    with suppress(FileNotFoundError):
+                        os.unlink(part)
+                    raise
+                os.unlink(part)
+                return data
+
+    def _reserve(self, part: str, size: int) -> None:
+        with _locked(os.path.join(self.folder, "recordio.lock")):
+            os.truncate(part, size)
+            files = [(p, status) for p, status in _files(self.folder) if not _remove_if_dead(p)]
+            excess = sum(status.st_size for _, status in files) - self.limit
+            for path, status in sorted(files, key=lambda file: file[1].st_mtime_ns):
+                if excess > 0 and path.endswith(".rio"):
+                    with suppress(FileNotFoundError):
+                        os.unlink(path)
+                    excess -= status.st_size
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[None]:
+    lock = None
+    while not lock:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        lock = Lock.take(path, wait=True)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    for name in filter(_OURS.fullmatch, os.listdir(folder)):
+        with suppress(FileNotFoundError):
+            yield (path := os.path.join(folder, name)), os.stat(path)
+
+
+def _remove_if_dead(path: str) -> bool:
+    """A download that no one holds the lock of was killed."""
+    lock = Lock.take(path, wait=False) if path.endswith(".part") else None
+    if lock:
+        os.unlink(path)
+        lock.release()
+    return lock is not None
+
+
+def _mapped(path: str, size: int, sha256: str) -> memoryview | None:
+    """None unless the file is there, with this size, and ends as it should."""
+    try:
+        with open(path, "rb") as file:
+            data = map_file(file.fileno(), os.fstat(file.fileno()).st_size)
+    except FileNotFoundError:
+        return None
+    sealed = len(data) == size and data[-SEAL_SIZE:] == bytes.fromhex(sha256) + END_MAGIC
+    return data if sealed else None
+
+
+def is_sound(data: memoryview, sha256: str) -> bool:
+    return hashlib.sha256(data[:-SEAL_SIZE]).hexdigest() == sha256
+
+
+def _download(file: RemoteFile, part: str, sha256: str) -> memoryview:
+    for _ in range(2):  # the first may have been damaged on the way
+        with open(part, "r+b") as target:
+            try:
+                target.writelines(file.blocks())
+            except RangeIgnoredError:
+                file.download(part)
+            target.flush()
+            os.fsync(target.fileno())
+        if (data := _mapped(part, file.size, sha256)) and is_sound(data, sha256):
+            return data
+    raise CorruptionError(
+        f"{file.path} doesn't match its digest, so it wasn't cached. Without cache_dir, its "
+        "intact records can still be read.",
+        file.path,
+    )

@@ -1,0 +1,174 @@
+"""An object store: each operation with bounded retries, and errors that are safe to show."""
+
+import asyncio
+import os
+import random
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from recordio.errors import CorruptionError, Error, InvalidTypeError, NotFoundError
+from recordio.storage.backends import BACKENDS, MOST_UNRANGED, Backend, RangeIgnoredError
+from recordio.storage.failures import may_pass, reply_of, translate
+from recordio.storage.loop import this_loop
+from recordio.storage.urls import Url
+
+Result = TypeVar("Result")
+StorageOptions = Mapping[str, Any]
+
+ATTEMPTS = 8
+FIRST_PAUSE = 0.2
+"""In seconds. It doubles with each attempt, so that all of them span about 20."""
+_jitter = random.SystemRandom()  # leaves the user's seeded generator alone
+
+
+class Store:
+    """Holds only the options, so it pickles and survives a fork."""
+
+    def __init__(self, options: StorageOptions | None) -> None:
+        if not isinstance(options, Mapping | None):
+            raise InvalidTypeError(f"storage_options must be a dict, not {type(options).__name__}.")
+        self.options = dict(options or {})
+
+    def _backend(self, url: Url) -> Backend:
+        loop = this_loop()
+        key = repr((url.scheme, url.user, url.place.partition("/")[0], self.options))
+        if key not in loop.clients:
+            loop.clients[key] = BACKENDS.get(url.scheme, Backend)(url, self.options, loop)
+        backend: Backend = loop.clients[key]
+        return backend
+
+    def _start(self, url: Url, attempt: Callable[[Backend], Awaitable[Result]]) -> "Future[Result]":
+        return this_loop().submit(self._retrying(url, attempt))
+
+    async def _retrying(self, url: Url, attempt: Callable[[Backend], Awaitable[Result]]) -> Result:
+        for attempts in range(1, ATTEMPTS + 1):
+            try:
+                async with this_loop().turns:
+                    return await attempt(self._backend(url))
+            except Error as error:
+                error.__context__ = error.__cause__ = None
+                raise
+            except Exception as error:
+                failure = translate(error, url, self.options, attempts)
+                if not may_pass(error) or attempts == ATTEMPTS:
+                    break
+            await asyncio.sleep(FIRST_PAUSE * 2 ** (attempts - 1) * _jitter.uniform(0.5, 1))
+        raise failure
+
+    def start_read(self, url: Url, start: int, end: int, size: int) -> "Future[bytes]":
+        """Exactly the bytes start:end of a file that should have `size`."""
+
+        async def attempt(backend: Backend) -> bytes:
+            try:
+                data = await backend.read(url, start, end)
+            except Exception as error:
+                if reply_of(error)[0] != 416:
+                    raise
+                data = b""
+            if len(data) == end - start:
+                return data
+            if len(data) == size:
+                if size > MOST_UNRANGED:
+                    raise RangeIgnoredError(url)
+                return data[start:end]
+            if (found := await _size(backend, url) or 0) != size:
+                raise CorruptionError(f"{url} has {found:,} bytes instead of {size:,}.", str(url))
+            raise ConnectionError(f"{len(data):,} bytes came instead of {end - start:,}")
+
+        return self._start(url, attempt)
+
+    def read_all(self, url: Url, most: int) -> tuple[bytes, Any] | tuple[None, None]:
+        """The content, and its version for `replace`. None twice if there is no such file."""
+        try:
+            return self._start(url, lambda backend: backend.read_all(url, most)).result()
+        except NotFoundError:
+            return None, None
+
+    def size(self, url: Url) -> int | None:
+        """None if it is no file."""
+        try:
+            return self._start(url, lambda backend: _size(backend, url)).result()
+        except NotFoundError:
+            return None
+
+    def names(self, folder: Url) -> list[str]:
+        try:
+            return self._start(folder, lambda backend: backend.names(folder)).result()
+        except NotFoundError:
+            return []
+
+    def glob(self, pattern: Url) -> list[Url]:
+        return self._start(pattern, lambda backend: backend.glob(pattern)).result()
+
+    def download(self, url: Url, path: str) -> None:
+        self._start(url, lambda backend: backend.download(url, path)).result()
+
+    def upload(self, url: Url, path: str) -> None:
+        self._start(url, lambda backend: backend.upload(url, path)).result()
+
+    def write(self, url: Url, data: bytes) -> None:
+        self._start(url, lambda backend: backend.write(url, data)).result()
+
+    def replace(self, url: Url, data: bytes, version: Any) -> bool | None:
+        """Write only if the file is still at `version`; None stands for no file.
+
+        Gives None if it can't be known: an attempt whose reply was lost may be what changed it.
+        """
+        attempts = 0
+
+        async def attempt(backend: Backend) -> bool | None:
+            nonlocal attempts
+            attempts += 1
+            try:
+                await backend.replace(url, data, version)
+            except Exception as error:
+                if reply_of(error)[0] == 412 or isinstance(error, FileExistsError):
+                    return False if attempts == 1 else None
+                raise
+            return True
+
+        return self._start(url, attempt).result()
+
+    def remove(self, url: Url) -> None:
+        with suppress(NotFoundError):
+            self._start(url, lambda backend: backend.remove(url)).result()
+
+
+async def _size(backend: Backend, url: Url) -> int | None:
+    try:
+        return await backend.size(url)
+    except Exception as error:
+        if reply_of(error)[0] == 416:  # not even a first byte
+            return 0
+        raise
+
+
+class Request:
+    """A range on its way. Dropping it cancels it; after a fork or a failure it is sent again."""
+
+    _future: "Future[bytes] | None" = None
+
+    def __init__(self, store: Store, url: Url, start: int, end: int, size: int) -> None:
+        self.start, self.end = start, end
+        self._what = store, url, size
+        self._send()
+
+    def _send(self) -> "Future[bytes]":
+        store, url, size = self._what
+        self._process = os.getpid()
+        self._future = store.start_read(url, self.start, self.end, size)
+        return self._future
+
+    def result(self) -> bytes:
+        future = self._future if self._process == os.getpid() else None
+        try:
+            return (future or self._send()).result()
+        except Error:
+            self._future = None
+            raise
+
+    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
+        if self._future and self._process == getpid():
+            self._future.cancel()

@@ -1,0 +1,79 @@
+"""Telling URLs from paths, and keeping their credentials apart. Imports nothing heavy."""
+
+import re
+from typing import NamedTuple, TypeGuard
+
+from recordio.errors import InvalidError
+
+_SCHEME = re.compile(r"(?:[a-z][a-z0-9+]*::)*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
+# A secret key may hold a slash, so after "name:" the user info runs to the "@", unless a port does.
+_USER = re.compile(r"[^/?]*@|[^/?:\[]*:(?!\d+(?:[/?]|$))[^@]*@")
+_INSIDE_TEXT = re.compile(r"[a-z][a-z0-9+.-]+://[^\s'\"]*", re.IGNORECASE)
+WEB = ("http", "https")
+
+
+def is_url(path: object) -> TypeGuard[str]:
+    """Whether it lies in a store. A file:// URL is a local path."""
+    match = _SCHEME.match(path) if isinstance(path, str) else None
+    return match is not None and match[0].lower() != "file://"
+
+
+class Url(NamedTuple):
+    """Prints without its user info and query, which may be credentials."""
+
+    scheme: str
+    user: str
+    place: str
+    """The host or bucket, and the path."""
+    query: str
+
+    @staticmethod
+    def parse(text: str) -> "Url":
+        match = _SCHEME.match(text)
+        assert match
+        if "::" in match[0] or re.search(r"::\w+://", text):
+            raise InvalidError("Chained URLs, with '::', can't be used. For a cache, set cache_dir.")
+        return _split(match[1].lower(), text[match.end() :])
+
+    @property
+    def path(self) -> str:
+        return self.place.partition("/")[2]
+
+    @property
+    def name(self) -> str:
+        return self.place.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Url":
+        return self._replace(place=self.place.rpartition("/")[0])
+
+    def child(self, name: str) -> "Url":
+        if self.scheme in WEB:
+            from urllib.parse import quote
+
+            name = quote(name)
+        return self._replace(place=f"{self.place}/{name}")
+
+    def with_credentials(self) -> str:
+        return f"{self.scheme}://{self.user}{self.place}{self.query}"
+
+    def __repr__(self) -> str:
+        return f"{self.scheme}://{self.place}"
+
+
+def _split(scheme: str, rest: str) -> Url:
+    user = match[0] if (match := _USER.match(rest)) else ""
+    place, mark, query = rest[len(user) :].partition("?")
+    if scheme not in WEB and "=" not in query:  # the "?" of a glob
+        place, mark, query = place + mark + query, "", ""
+    return Url(scheme, user, place.rstrip("/"), mark + query)
+
+
+def has_url(paths: object) -> bool:
+    """For a path, or a list or tuple of them."""
+    return any(map(is_url, paths if isinstance(paths, list | tuple) else [paths]))
+
+
+def redact(text: str) -> str:
+    """The text, with the credentials taken out of every URL in it."""
+    return _INSIDE_TEXT.sub(lambda match: str(_split(*match[0].split("://", 1))), text)
