@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import sys
+from contextlib import suppress
 
 _SYNC_FILE_RANGE_WRITE = 2
 _sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)
@@ -25,9 +26,11 @@ class Appender:
     _descriptor = -1
 
     def __init__(self, path: str, keep: int = 0) -> None:
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        # Without O_NONBLOCK, a named pipe in the file's place would hang the open.
+        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+        self._descriptor = os.open(path, flags, 0o666)
         os.ftruncate(self._descriptor, keep)
-        self.size = keep
+        self.size = self._synced = keep
 
     def append(self, data: bytes) -> None:
         start, view = self.size, memoryview(data)
@@ -40,7 +43,14 @@ class Appender:
             _sync_file_range(self._descriptor, start, len(data), _SYNC_FILE_RANGE_WRITE)
 
     def sync(self) -> None:
-        _sync(self._descriptor)
+        try:
+            _sync(self._descriptor)
+        except OSError:
+            # The kernel won't try those pages again, yet would show them to a resumed writer.
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, self._synced)
+            raise
+        self._synced = self.size
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1

@@ -3,6 +3,8 @@
 import fcntl
 import os
 import weakref
+from collections.abc import Callable
+from contextlib import suppress
 
 _held: "weakref.WeakSet[Lock]" = weakref.WeakSet()
 
@@ -10,6 +12,7 @@ _held: "weakref.WeakSet[Lock]" = weakref.WeakSet()
 class Lock:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        self._owner = os.getpid()
         _held.add(self)
 
     @staticmethod
@@ -27,9 +30,15 @@ class Lock:
     def release(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
+            if os.getpid() == self._owner:
+                # Closing isn't enough while a child, just forked, still has its copy.
+                with suppress(OSError):
+                    fcntl.flock(descriptor, fcntl.LOCK_UN)
             os.close(descriptor)
 
-    __del__ = release
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if self._descriptor >= 0:
+            close(self._descriptor)
 
 
 def _drop_inherited() -> None:

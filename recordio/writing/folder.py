@@ -6,21 +6,24 @@ go. Whoever next takes the lock completes that commit if the index was replaced,
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from recordio.errors import CorruptionError, ExistsError, InvalidError, storage_errors
+from recordio.errors import CorruptionError, ExistsError, InvalidError, StorageError, storage_errors
 from recordio.format import documents
 from recordio.format.index import INDEX_NAME, SplitEntry, pack_index
-from recordio.format.names import SHARD_NAME, is_plain_name
+from recordio.format.names import SHARD_NAME, SHARD_SUFFIX, is_plain_name
 from recordio.reading.catalog import read_index
 from recordio.storage import durable
-from recordio.storage.files import LocalFile
+from recordio.storage.files import LocalFile, close_descriptors
 from recordio.storage.locks import Lock
 from recordio.writing.workspace import Workspace
 
 WORK_FOLDER = ".work"
+# An attempt fails only when another writer has just had its turn.
+_LOCK_ATTEMPTS = 100_000
 
 
 @contextmanager
@@ -29,17 +32,8 @@ def locked(path: str) -> Iterator["Folder"]:
     folder = Folder(path)
     lock_path = os.path.join(folder.work, "lock")
     with storage_errors(path):
-        if os.path.exists(path) and not os.path.isdir(path):
-            raise ExistsError(f"{path} is a file, and a dataset is a folder.")
-        if os.path.islink(folder.work):
-            raise InvalidError(f"{folder.work} is a link, and must be a folder of its own.")
-        lock = None
-        while not lock:
-            with suppress(FileExistsError, FileNotFoundError):  # the last holder is removing it
-                durable.make_folder(folder.work)
-            if not os.path.isdir(path) or os.path.isfile(folder.work):
-                raise ExistsError(f"{folder.work} can't be made: something else is in its way.")
-            lock = Lock.take(lock_path, wait=True)
+        _make_dataset_folder(path)
+        lock = _wait_for(lock_path)
         try:
             folder.settle()
             yield folder
@@ -49,6 +43,46 @@ def locked(path: str) -> Iterator["Folder"]:
             lock.release()
             with suppress(OSError):
                 os.rmdir(folder.work)
+
+
+def _make_dataset_folder(path: str) -> None:
+    if os.path.isdir(path):
+        return
+    if path.endswith(SHARD_SUFFIX):
+        raise InvalidError(f"{path} would be a dataset's folder, but only a shard ends in .rio.")
+    durable.make_folder(os.path.dirname(path))
+    with suppress(FileExistsError):
+        os.mkdir(path)
+    if not os.path.isdir(path):
+        raise ExistsError(f"{path} is a file or a broken link, and a dataset is a folder.")
+
+
+def _wait_for(lock_path: str) -> Lock:
+    work = os.path.dirname(lock_path)
+    for _ in range(_LOCK_ATTEMPTS):
+        with suppress(FileExistsError):
+            os.mkdir(work)
+        if os.path.islink(work) or os.path.isfile(work):
+            raise InvalidError(f"{work} is a link or a file, and must be a folder of its own.")
+        if lock := Lock.take(lock_path, wait=True):
+            return lock
+    raise StorageError(f"{lock_path} can't be locked: the file system keeps losing it.")
+
+
+@contextmanager
+def sole_run(path: str, split: str, kind: str) -> Iterator[Workspace]:
+    """A workspace for a job that mustn't run twice at once, and that has nothing to resume."""
+    with locked(path) as folder:
+        workspace = folder.workspace(split, kind, 0)
+        if not workspace.claim_empty():
+            raise ExistsError(f"Another {kind} into {path} is still running.")
+    try:
+        yield workspace
+    finally:
+        workspace.release()
+        with suppress(OSError), locked(path):
+            if workspace.claim():
+                workspace.remove()
 
 
 class Folder:
@@ -72,13 +106,19 @@ class Folder:
 
     def workspaces(self, split: str, kind: str) -> dict[int, Workspace]:
         """Those that exist. `kind` is "write", numbered by generation, or "part"."""
-        prefix = f"{split}@{kind}-"
-        numbers = [n.removeprefix(prefix) for n in os.listdir(self.work) if n.startswith(prefix)]
-        return {
-            number: workspace
-            for number in sorted(int(number) for number in numbers if number.isdecimal())
-            if not os.path.islink((workspace := self.workspace(split, kind, number)).path)
-        }
+        pattern = re.compile(re.escape(f"{split}@{kind}-") + "(0|[1-9][0-9]{0,17})")
+        with os.scandir(self.work) as entries:
+            names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+        numbers = sorted(int(match[1]) for match in map(pattern.fullmatch, names) if match)
+        return {number: self.workspace(split, kind, number) for number in numbers}
+
+    def anchor_work(self) -> None:
+        """Make the way to the workspaces survive a power cut, whoever made its folders."""
+        durable.sync_folder(self.work)
+        durable.sync_folder(self.path)
+        if not os.path.exists(self._index_path):
+            with suppress(PermissionError):  # a folder may be entered and yet not be readable
+                durable.sync_folder(os.path.dirname(self.path))
 
     def write_index(self, splits: list[SplitEntry]) -> None:
         durable.replace_file(self._index_path, pack_index(splits), self._scratch_path)
@@ -92,7 +132,7 @@ class Folder:
     ) -> None:
         """Publish `splits`. A move is a shard's path in a workspace, and its new name."""
         intent = {
-            "index": hashlib.sha256(pack_index(splits)).hexdigest(),
+            "index": _digest(splits),
             "moves": [[*source.split(os.sep)[-2:], name] for source, name in moves],
             "obsolete": obsolete,
             "spent": [os.path.basename(workspace.path) for workspace in spent],
@@ -105,45 +145,54 @@ class Folder:
                 durable.rename(source, os.path.join(self.path, name))
             durable.sync_folder(self.path)
             self.write_index(splits)
-        finally:
-            # If this fails, the outcome stands all the same, and the next holder tidies up.
+        except BaseException:
             with suppress(OSError):
                 self.settle()
+            raise
+        # If this fails, the commit stands all the same, and the next holder tidies up.
+        with suppress(OSError):
+            self._complete(intent, _named(splits))
 
     def settle(self) -> None:
+        """Complete or undo a commit that was interrupted."""
         if os.path.exists(self._intent_path):
             intent = self._read_intent()
-            index = LocalFile(self._index_path) if os.path.exists(self._index_path) else None
-            text = index.read(0, index.size).replace(b"\r", b"") if index else b""
-            named = {s.get("file") for split in read_index(self.path) or () for s in split.shards}
-            if hashlib.sha256(text).hexdigest() == intent["index"]:
-                self._complete(intent, named)
+            splits = read_index(self.path) or []
+            if _digest(splits) == intent["index"]:
+                durable.sync_folder(self.path)  # nothing may go before the new index is safe
+                self._complete(intent, _named(splits))
             else:
-                self._undo(intent, named)
-            durable.sync_folder(self.path)
-            durable.sync_folder(self.work)
-            durable.remove(self._intent_path)
-            durable.sync_folder(self.work)
+                self._undo(intent, _named(splits))
         durable.remove(self._scratch_path)
 
-    def _complete(self, intent: dict[str, Any], named: set[Any]) -> None:
-        durable.sync_folder(self.path)  # the old shards may go only once the new index is safe
-        for name in intent["obsolete"]:
-            path = os.path.join(self.path, name)
-            if name not in named and SHARD_NAME.fullmatch(name) and not os.path.isdir(path):
-                durable.remove(path)
+    def _complete(self, intent: dict[str, Any], named: set[str]) -> None:
+        close_descriptors()  # NFS won't remove a folder while a file in it is open
+        if intent["obsolete"]:
+            for name in intent["obsolete"]:
+                if self._is_stray_shard(name, named):
+                    durable.remove(os.path.join(self.path, name))
+            durable.sync_folder(self.path)
         for name in intent["spent"]:
             durable.remove(os.path.join(self.work, name))
+        # A workspace that outlived the intent would be resumed, and published again.
+        durable.sync_folder(self.work)
+        durable.remove(self._intent_path)
 
-    def _undo(self, intent: dict[str, Any], named: set[Any]) -> None:
+    def _undo(self, intent: dict[str, Any], named: set[str]) -> None:
+        paths = {name: os.path.join(self.work, name) for name in intent["spent"]}
+        homes = {n: p for n, p in paths.items() if os.path.isdir(p) and not os.path.islink(p)}
         for workspace, source, name in intent["moves"]:
-            path, home = os.path.join(self.path, name), os.path.join(self.work, workspace)
-            moved = name not in named and SHARD_NAME.fullmatch(name) and os.path.exists(path)
-            if moved and os.path.isdir(home) and not os.path.islink(home):
-                durable.rename(path, os.path.join(home, source))
-        for name in intent["spent"]:
-            if os.path.isdir(home := os.path.join(self.work, name)):
-                durable.sync_folder(home)
+            if workspace in homes and self._is_stray_shard(name, named):
+                durable.rename(
+                    os.path.join(self.path, name), os.path.join(homes[workspace], source)
+                )
+        for home in homes.values():
+            durable.sync_folder(home)
+        durable.remove(self._intent_path)
+
+    def _is_stray_shard(self, name: str, named: set[str]) -> bool:
+        ours = name not in named and SHARD_NAME.fullmatch(name) is not None
+        return ours and os.path.isfile(os.path.join(self.path, name))
 
     def _read_intent(self) -> dict[str, Any]:
         file = LocalFile(self._intent_path)
@@ -156,3 +205,11 @@ class Folder:
         except (KeyError, TypeError, ValueError):
             pass
         raise CorruptionError(f"{file.path} is damaged. Remove it, and run `recordio verify`.")
+
+
+def _digest(splits: list[SplitEntry]) -> str:
+    return hashlib.sha256(pack_index(splits)).hexdigest()
+
+
+def _named(splits: list[SplitEntry]) -> set[str]:
+    return {str(entry.get("file")) for split in splits for entry in split.shards}

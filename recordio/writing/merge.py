@@ -3,12 +3,10 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 from recordio.arguments import one_of
 from recordio.errors import (
     CorruptionError,
-    ExistsError,
     InvalidError,
     InvalidTypeError,
     storage_errors,
@@ -19,8 +17,8 @@ from recordio.reading.catalog import open_catalog
 from recordio.reading.paths import Path, absolute
 from recordio.storage import durable
 from recordio.storage.files import File
-from recordio.writing.folder import locked
-from recordio.writing.parts import COMMIT_MODES, CommitMode
+from recordio.writing.folder import locked, sole_run
+from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.publishing import Delivery, publish, refuse_existing
 from recordio.writing.workspace import FinishedShard
 
@@ -47,15 +45,11 @@ def merge(
         for _, split in sources:
             if mode == "create" and split.name in folder.splits():
                 raise refuse_existing(path, split.name)
-        workspace = folder.workspace("all", "merge", 0)
-        durable.make_folder(workspace.path)
-        if not workspace.claim():
-            raise ExistsError(f"Another merge into {path} is still running.")
 
     deliveries = {split.name: Delivery(split.name, mode, [], {}) for _, split in sources}
     size = sum(shard.size for _, split in sources for shard in split.shards)
     copied = 0
-    try:
+    with sole_run(path, "all", "merge") as workspace:
         with storage_errors(path), progress_bar("Merging", size, progress) as advance:
             for catalog, split in sources:
                 delivery = deliveries[split.name]
@@ -66,13 +60,8 @@ def merge(
                     copied += 1
         with locked(path) as folder:
             workspace.release()
+            folder.anchor_work()
             publish(folder, list(deliveries.values()), [workspace])
-    except BaseException:
-        workspace.release()
-        with suppress(OSError), locked(path):
-            if workspace.claim():
-                workspace.remove()
-        raise
     return sum(split.num_examples for _, split in sources)
 
 

@@ -8,6 +8,8 @@ from recordio.format.shard import MAX_RECORDS
 
 Mode = Literal["create", "append", "overwrite", "resume"]
 MODES = ("create", "append", "overwrite", "resume")
+CommitMode = Literal["create", "append", "overwrite"]
+COMMIT_MODES = ("create", "append", "overwrite")
 DEFAULT_SHARD_SIZE = "256MB"
 _NO_LIMIT = 2**62
 
@@ -23,11 +25,11 @@ class WriteOptions(NamedTuple):
 
     @staticmethod
     def checked(
-        shard_size: int | str | None,
-        shard_records: int | None,
-        codec: str | None,
-        compression: str | None,
-        metadata: Mapping[str, Any] | None,
+        shard_size: int | str | None = None,
+        shard_records: int | None = None,
+        codec: str | None = None,
+        compression: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> "WriteOptions":
         if shard_size is None:
             shard_size = DEFAULT_SHARD_SIZE if shard_records is None else _NO_LIMIT

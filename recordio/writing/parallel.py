@@ -5,19 +5,23 @@ import multiprocessing
 import os
 import pathlib
 import pickle
+import signal
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, Unpack
 
-from recordio.arguments import one_of, whole_number
-from recordio.errors import InvalidTypeError, StorageError
+from recordio.arguments import one_of, thread_count, whole_number
+from recordio.errors import InvalidTypeError, StorageError, storage_errors
 from recordio.format.names import check_split_name
 from recordio.progress import progress_bar
 from recordio.reading.paths import Path, absolute
-from recordio.writing.folder import Folder, locked
-from recordio.writing.parts import COMMIT_MODES, CommitMode, commit, discard_parts, finished_parts
+from recordio.storage import durable
+from recordio.writing.folder import Folder, locked, sole_run
+from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
+from recordio.writing.parts import commit, discard_parts, finished_parts
 from recordio.writing.publishing import refuse_existing
 from recordio.writing.writer import ShardOptions, write
 
@@ -43,30 +47,39 @@ def write_parts(
     """
     path, inputs = absolute(path), list(inputs)
     one_of("mode", mode, COMMIT_MODES)
-    processes = whole_number(
-        "processes", os.cpu_count() or 1 if processes is None else processes, 1
-    )
+    processes = _cores() if processes is None else whole_number("processes", processes, 1)
+    # A mistake in the options must show before any finished part is discarded.
+    shaping: dict[str, Any] = {**options}
+    thread_count(shaping.pop("threads", None))
+    if unknown := shaping.keys() - WriteOptions._fields:
+        raise InvalidTypeError(f"write_parts has no option {min(unknown)!r}.")
+    labels = _labels(function, inputs, [mode, WriteOptions.checked(**shaping).summary()])
+    check_split_name(split)
     with locked(path) as folder:
-        if check_split_name(split) in folder.splits() and mode == "create":
+        if split in folder.splits() and mode == "create":
             raise refuse_existing(path, split)
     if not inputs:
         return write(path, [], split, mode=mode, **options)
 
-    labels = _labels(function, inputs, [mode, {**options, "threads": None}])
-    done = {
-        part
-        for part, workspace in finished_parts(path, split).items()
-        if part < len(labels) and _read_label(workspace.label_path) == labels[part]
-    }
-    discard_parts(path, split, keep=done)
     options = {"threads": 1, **options} if processes > 1 else options
-    tasks = [
-        (path, split, mode, part, function, inputs[part], labels[part], options)
-        for part in range(len(inputs))
-        if part not in done
-    ]
-    run_tasks(_write_part, tasks, processes, "Writing" if progress else None)
-    return commit(path, split, parts=len(inputs), mode=mode)
+    with sole_run(path, split, "write_parts"):
+        done = {
+            part
+            for part, workspace in finished_parts(path, split).items()
+            if part < len(labels) and _read_label(workspace.label_path) == labels[part]
+        }
+        discard_parts(path, split, keep=done)
+        tasks = [
+            (path, split, mode, part, function, inputs[part], labels[part], options)
+            for part in range(len(inputs))
+            if part not in done
+        ]
+        run_tasks(_write_part, tasks, processes, "Writing" if progress else None)
+        return commit(path, split, parts=len(inputs), mode=mode)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_tasks(
@@ -79,7 +92,26 @@ def run_tasks(
                 function(*task)
                 advance(1)
         return
-    pool = ProcessPoolExecutor(min(processes, len(tasks)), initializer=_exit_with_parent)
+    alarm, trigger = multiprocessing.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(
+        min(processes, len(tasks)), initializer=_exit_with_parent, initargs=(alarm,)
+    )
+    with alarm, trigger:
+        try:
+            _gather(pool, function, tasks, label)
+        except BaseException:
+            trigger.send_bytes(b"stop")  # after Ctrl-C, don't wait for tasks that may take hours
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _gather(
+    pool: ProcessPoolExecutor,
+    function: Callable[..., Any],
+    tasks: list[tuple[Any, ...]],
+    label: str | None,
+) -> None:
     try:
         # Submitted first, so that the processes fork before the bar starts its thread.
         futures = [pool.submit(function, *task) for task in tasks]
@@ -91,18 +123,21 @@ def run_tasks(
         raise StorageError(
             "A writing process died, perhaps for lack of memory. Run again to finish the rest."
         ) from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+    except Exception:
+        pool.shutdown(cancel_futures=True)  # tasks under way may finish, to spare the rerun
+        raise
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(alarm: Connection) -> None:
     """An orphan would hold its part's lock, and so block the rerun."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
-            parent.join()
+            wait([parent.sentinel, alarm])
             os._exit(1)
 
+    # The parent answers Ctrl-C. Unlike SIG_IGN, this isn't passed on to programs that a task runs.
+    signal.signal(signal.SIGINT, lambda *_: None)
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -122,7 +157,10 @@ def _write_part(
         error.add_note(f"This happened in part {part}, for the input {value!r:.200}.")
         raise
     # Losing the label only costs a rerun, so it isn't synced.
-    pathlib.Path(Folder(path).workspace(split, "part", part).label_path).write_text(label)
+    with storage_errors(path):
+        file = durable.Appender(Folder(path).workspace(split, "part", part).label_path)
+        file.append(label.encode())
+        file.close()
 
 
 def _labels(function: Callable[..., Any], inputs: list[Any], settings: Any) -> list[str]:

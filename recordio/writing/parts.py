@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Container, Mapping
-from typing import Any, Literal
+from typing import Any
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, NotFoundError
 from recordio.format.names import check_split_name
 from recordio.reading.paths import Path, absolute
+from recordio.storage import durable
 from recordio.writing.folder import Folder, locked
 from recordio.writing.jobs import claim_part
+from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.publishing import Delivery, publish
 from recordio.writing.workspace import Workspace
-
-CommitMode = Literal["create", "append", "overwrite"]
-COMMIT_MODES = ("create", "append", "overwrite")
 
 
 def commit(path: Path, split: str = "train", *, parts: int, mode: CommitMode | None = None) -> int:
@@ -83,7 +82,9 @@ def finished_parts(path: str, split: str) -> dict[int, Workspace]:
 
 def discard_parts(path: str, split: str, keep: Container[int] = ()) -> None:
     with locked(path) as folder:
-        for part, workspace in folder.workspaces(split, "part").items():
-            if part not in keep:
-                claim_part(folder, workspace)
-                workspace.remove()
+        stale = [w for part, w in folder.workspaces(split, "part").items() if part not in keep]
+        for workspace in stale:
+            claim_part(folder, workspace)
+            workspace.remove()
+        if stale:
+            durable.sync_folder(folder.work)

@@ -5,13 +5,14 @@ import os
 import numpy as np
 
 from recordio.engine.constants import FRAME_OVERHEAD
+from recordio.errors import InvalidError
 from recordio.format.shard import Description, dictionary_digest
 from recordio.storage import durable
 from recordio.writing.background import Background
 from recordio.writing.options import WriteOptions
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.survivor import survivor
-from recordio.writing.workspace import Workspace
+from recordio.writing.workspace import FINISHED, Workspace
 
 
 class Series:
@@ -29,11 +30,12 @@ class Series:
     def resume(self) -> int:
         """Reopen the last shard that has any records. Returns the records in all of them."""
         finished = self._workspace.finished_shards()
+        found = survivor(self._workspace.open_path(len(finished)))
+        while finished and not found:
+            finished.pop()
+            self._workspace.reopen_shard(len(finished))
+            found = survivor(self._workspace.open_path(len(finished)))
         sequence = len(finished)
-        found = survivor(self._workspace.open_path(sequence))
-        if finished and not found:
-            self._workspace.reopen_shard(sequence - 1)
-            return self.resume()
         self._workspace.drop_shards(sequence + 1 if found else 0)
         if not found:
             return 0
@@ -65,6 +67,13 @@ class Series:
         self._store(records, records, bytes(len(records)))
 
     def _store(self, records: list[bytes], payloads: list[bytes], compressed: bytes) -> None:
+        plan = self._workspace.plan
+        if records and plan.mode == FINISHED:
+            # These may be another job's, whose first records were skipped in error.
+            raise InvalidError(
+                f"There is nothing to resume: the last writer of split {plan.split!r} finished, "
+                f"with {plan.published} records. For more, use the mode 'append' or 'overwrite'."
+            )
         sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
         # Each record also costs its offset in the footer.
         ends = np.cumsum(sizes + (FRAME_OVERHEAD + 4))

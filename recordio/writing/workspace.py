@@ -11,13 +11,18 @@ label        names a finished part's input, so that a rerun can tell whether to 
 import os
 from typing import Any, NamedTuple
 
-from recordio.errors import CorruptionError
+from recordio.errors import CorruptionError, InvalidError
 from recordio.format import documents
 from recordio.format.documents import member
 from recordio.format.shard import Trailer, read_trailer
 from recordio.storage import durable
-from recordio.storage.files import LocalFile
+from recordio.storage.files import LocalFile, close_descriptors
 from recordio.storage.locks import Lock
+from recordio.writing.options import COMMIT_MODES
+
+FINISHED = "finished"
+"""The mode of a resumed writer whose job had already committed. It takes no more records."""
+_MAX_PLAN_SIZE = 2**16
 
 
 class Plan(NamedTuple):
@@ -31,7 +36,7 @@ class Plan(NamedTuple):
     """Of the split being appended to."""
     options: dict[str, Any]
     published: int = 0
-    """Records of the same job that an earlier commit has already published."""
+    """In the mode FINISHED, the records that were committed."""
 
 
 class FinishedShard(NamedTuple):
@@ -57,8 +62,18 @@ class Workspace:
 
     def claim(self) -> bool:
         """False if a live writer owns it."""
+        if os.path.islink(self.path):
+            raise InvalidError(f"{self.path} is a link, and must be a folder of its own.")
         self._lock = Lock.take(os.path.join(self.path, "lock"), wait=False)
         return self._lock is not None
+
+    def claim_empty(self) -> bool:
+        """Claim it with nothing inside, whatever a dead writer left. False if its writer lives."""
+        if os.path.isdir(self.path) and not os.path.islink(self.path) and not self.claim():
+            return False
+        self.remove()
+        os.makedirs(self.path, exist_ok=True)
+        return self.claim()
 
     def release(self) -> None:
         if self._lock:
@@ -69,27 +84,42 @@ class Workspace:
         text = documents.dump({"version": documents.VERSION, **plan._asdict()})
         durable.replace_file(self._plan_path, text.encode(), self._plan_path + ".new")
 
+    def has_begun(self) -> bool:
+        return os.path.lexists(self._plan_path)
+
     def load(self) -> bool:
         """False if its writer died before it had written anything."""
-        try:
-            file = LocalFile(self._plan_path)
-            document = documents.load(file.read(0, file.size))
-            documents.check_version(self._plan_path, member(document, "version", int))
-            self.plan = Plan(*(document[name] for name in Plan._fields))
-        except FileNotFoundError:
+        if not self.has_begun():
             return False
+        try:
+            with os.scandir(self.path) as entries:
+                if not all(entry.is_file(follow_symlinks=False) for entry in entries):
+                    raise ValueError("not all in its folder are plain files")
+            file = LocalFile(self._plan_path)
+            self.plan = self._parse_plan(documents.load(file.read(0, _MAX_PLAN_SIZE)))
         except (KeyError, ValueError) as error:
             raise CorruptionError(
-                f"{self._plan_path} can't be read ({error}). Remove {self.path} to start again."
+                f"{self._plan_path} can't be used ({error}). Remove {self.path} to start again."
             ) from None
         return True
 
+    def _parse_plan(self, document: dict[str, Any]) -> Plan:
+        documents.check_version(self._plan_path, member(document, "version", int))
+        plan = Plan(*(document[name] for name in Plan._fields))
+        for name in "generation", "base", "published", *(["part"] * (plan.part is not None)):
+            member(document, name, int)
+        member(document, "options", dict)
+        # The split's name becomes part of the shards' paths.
+        if plan.split != os.path.basename(self.path).partition("@")[0]:
+            raise ValueError("it is for another split")
+        if plan.mode not in COMMIT_MODES or plan.codec not in (*documents.CODECS, None):
+            raise ValueError("its mode or codec is unknown")
+        return plan
+
     def remove(self) -> None:
-        # The plan goes first: with only some of its shards, it would resume from the wrong place.
-        if os.path.lexists(self._plan_path):
-            durable.remove(self._plan_path)
-            durable.sync_folder(self.path)
+        """What a crash leaves of it still resumes rightly, if from further back."""
         self.release()
+        close_descriptors()  # NFS won't remove a folder while a file in it is open
         durable.remove(self.path)
 
     def open_path(self, sequence: int) -> str:
@@ -106,10 +136,9 @@ class Workspace:
 
     def reopen_shard(self, sequence: int) -> None:
         durable.rename(self.done_path(sequence), self.open_path(sequence))
-        durable.sync_folder(self.path)
 
     def drop_shards(self, first: int) -> None:
-        """Remove what a power cut left beyond a gap."""
+        """Remove what a power cut left beyond a gap, and make the folder's state safe."""
         for name in os.listdir(self.path):
             sequence = name.partition(".")[0]
             if sequence.isdecimal() and int(sequence) >= first:
