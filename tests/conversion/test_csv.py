@@ -101,7 +101,7 @@ def test_a_row_of_totals_is_kept_and_pointed_out(read):
 
 @pytest.mark.parametrize("content", ["a\tb\n3.000\t0,5\n", "a;b\n3.000;x\n"])
 def test_a_point_is_not_taken_for_decimal_where_commas_may_be(read, content):
-    with pytest.raises(ValueError, match="line 2: .* more than one way"):
+    with pytest.raises(ValueError, match=r"line 2: .* more than one way"):
         read("a.csv", content)
     assert exact(read("a.csv", content, decimal=",")[0]["a"]) == exact(3000)
 
