@@ -26,6 +26,8 @@ class BlockShuffle(Reorder):
 
     def __init__(self, parent: Node, seed: int, lanes: int, block_size: int | None) -> None:
         require_end(parent, "shuffle()")
+        if lanes > _MOST_BLOCKS:
+            raise InvalidError(f"blocks must be at most {_MOST_BLOCKS:,}, not {lanes}.")
         super().__init__(parent, seed, lanes, block_size)
         self._seed = seed
         self._lanes = lanes

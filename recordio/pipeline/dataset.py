@@ -77,6 +77,7 @@ class Dataset(Chain, Sequence[Any]):
     @property
     def plan(self) -> list[FileInstruction]:
         """What to skip and take in each file, to read these records in this order."""
+        order.require_end(self._step, "plan")
         return self._step.plan(range(self._step.end)) if self else []
 
     def locate(self, position: int) -> Any:

@@ -52,7 +52,8 @@ class Folder:
                     continue
                 draft = os.path.join(self._staging, "draft")
                 shutil.rmtree(draft, ignore_errors=True)
-                with Writer(draft, split="train", metadata={self._mark: origin()}) as writer:
+                metadata = {self._mark: origin()}
+                with Writer(draft, split="train", codec="msgpack", metadata=metadata) as writer:
                     writer.write_many(records())
                 with storage_errors(self.path):
                     os.rename(draft, self.path)

@@ -1,13 +1,12 @@
 """Steps that change which record is where: slices and shuffles."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 
 from recordio.errors import InvalidError
 from recordio.pipeline.indexing import permute
-from recordio.pipeline.nodes import NEVER, Chunks, Node, Reorder, Reshuffle, Rows, as_rows
+from recordio.pipeline.nodes import NEVER, Chunks, InPlace, Node, Reorder, Reshuffle, Rows, as_rows
 from recordio.pipeline.steps import Run, Step, lazy
 from recordio.planner import FileInstruction
 from recordio.reading.source import Positions
@@ -16,7 +15,7 @@ from recordio.reading.source import Positions
 def require_end(step: Step, call: str) -> None:
     if step.endless and getattr(step, "length", None) is None:
         raise InvalidError(
-            f"{call} needs an end, and this repeats for ever. Put {call} before repeat(), "
+            f"{call} needs an end, and this repeats for ever. Use it before repeat(), "
             "or give repeat() a count."
         )
 
@@ -69,7 +68,7 @@ class Select(Reorder):
     def plan(self, rows: range | Rows) -> list[FileInstruction]:
         picked = self.picked
         if self.length is None or not isinstance(picked, range) or not isinstance(rows, range):
-            return super().plan(rows)
+            return Reorder.plan(self, rows)
         inner = picked[rows.start : rows.stop]
         return self.parent.plan(inner if inner.step == 1 else as_rows(inner))
 
@@ -94,7 +93,7 @@ def _shuffle_again(rows: Rows, length: int, how: Reshuffle) -> Positions:
     return np.where(rows.orders == 0, rows.positions, moved)
 
 
-class Limit(Select):
+class Limit(Select, InPlace):
     """The first records. Unlike a slice, it shares its input's states."""
 
     name = "limit"
@@ -104,24 +103,9 @@ class Limit(Select):
         self.settings = (count,)
         self._count = count
 
-    @lazy
-    def fingerprint(self) -> str:
-        return self.parent.fingerprint
-
-    @property
-    def state_key(self) -> str:
-        return self.parent.state_key
-
     @property
     def limited(self) -> bool:
         return self._count <= self.parent.end or self.parent.limited
-
-    def save(self, index: int) -> Any:
-        return self.parent.save(index)
-
-    def restore(self, state: Any) -> tuple[Node, int]:
-        parent, index = self.parent.restore(state)
-        return self.replace(inputs=(parent,)), index
 
     def scan(self, run: Run, indices: range) -> Chunks:
         return super().scan(run, indices) if run.epoch else self.parent.scan(run, indices)

@@ -154,6 +154,7 @@ def test_a_state_resumes_in_a_moved_folder_but_not_on_another_slice(folder):
         lambda ds: ds[5:30][2:-1].map(dict),
         lambda ds: ds[::-7],
         lambda ds: ds[:0],
+        lambda ds: ds.shuffle(0).limit(9),
         lambda ds: ds.shuffle(0).repeat(2),
         lambda ds: recordio.concat(ds[:3], ds.shuffle(0)[:9]).repeat(2)[1:],
         lambda ds: recordio.concat(ds[40:], ds[:9])[[0, 1, 12, 13, 2]],
@@ -185,6 +186,11 @@ def test_a_cache_is_an_ordinary_dataset_built_once_on_first_use(tmp_path):
     assert recordio.stream(records).cache(tmp_path / "cache")[4]["label"] == 4
     assert_resumes_everywhere(chain.batch(4, pad=0), listed(chain.batch(4, pad=0)))
     assert (len(passes), os.listdir(tmp_path)) == (1, ["cache"])
+
+
+def test_a_cache_holds_any_mixture_of_records(tmp_path):
+    records = [memoryview(b"a"), {"b": 1}, None]
+    assert list(recordio.source(records).cache(tmp_path / "cache")) == [b"a", {"b": 1}, None]
 
 
 def test_a_cache_outlives_changes_to_its_source_until_cleared_or_deleted(tmp_path):

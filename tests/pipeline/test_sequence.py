@@ -118,6 +118,7 @@ def test_an_endless_dataset_is_indexed_and_sliced_but_has_no_length(ten):
         lambda ds: ds.shuffle(-1, buffer=2),
         lambda ds: ds.shuffle(2**64, buffer=2),
         lambda ds: ds.shuffle(0, blocks=0),
+        lambda ds: ds.shuffle(0, blocks=10**20),
         lambda ds: ds.shuffle(0, block_size=4),
         lambda ds: ds.shuffle(0, blocks=2, buffer=2),
         lambda ds: ds.repeat(-1),
