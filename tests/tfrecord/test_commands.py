@@ -7,12 +7,12 @@ import sys
 import warnings
 
 import pytest
-from recordio_cli.main import main
 from support.protos import example
 from support.tfrecords import features_dict, framed, tensor, tfds_folder
 
 import recordio
 from recordio.interop.tfrecord import offsets, survey
+from recordio_cli.main import main
 
 RECORDS = [example(id=[i], text=[b"x" * i]) for i in range(6)]
 
@@ -38,7 +38,7 @@ def path(tmp_path):
 
 def test_a_saved_index_spares_the_scan_and_stays_out_of_globs(command, path, monkeypatch):
     [saved] = json.loads(command("index", path, "--json"))
-    assert (saved["num_examples"], os.path.isfile(saved["index"])) == (6, True)
+    assert (saved["num_examples"], os.path.isfile(saved["index_filename"])) == (6, True)
     monkeypatch.delattr(offsets, "scan")
     assert "up to date" in command("index", path)
     for where in (path.parent, path.parent / "*", list(path.parent.iterdir())):

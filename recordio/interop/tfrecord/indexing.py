@@ -15,7 +15,7 @@ from recordio.storage.files import LocalFile
 class Indexed(NamedTuple):
     filename: str
     num_examples: int
-    index: str
+    index_filename: str
     written: bool
 
 

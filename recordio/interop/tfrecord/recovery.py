@@ -175,7 +175,7 @@ def _reconciled(file: _File, expected: int, sound: int, problems: list[Problem])
     unknown = [problem for problem in problems if problem.count is None]
     if unknown and found <= expected:
         # Only the sum is known, so the first such stretch stands for all.
-        shares = {problem: 0 for problem in unknown} | {unknown[0]: expected - found}
+        shares = dict.fromkeys(unknown, 0) | {unknown[0]: expected - found}
         return [replace(each, count=shares.get(each, each.count)) for each in problems]
     if found == expected:
         return problems
