@@ -19,7 +19,7 @@ def extension(source: Path) -> Extension:
         [str(source), *(str(path) for path in c_files if path.exists())],
         include_dirs=[str(NATIVE)],
         depends=[str(path) for path in NATIVE.glob("*.h")],
-        extra_compile_args=["-O2", "-g0"],
+        extra_compile_args=["-g0"],
     )
 
 

@@ -1,0 +1,42 @@
+# Each target makes its own environment, so Python 3.11+ and a C compiler are all that is needed.
+PYTHON ?= python3
+FUZZ_SECONDS ?= 600
+
+ENGINE_SOURCES := $(wildcard $(addprefix recordio/engine/native/*.,pyx pxd pxi c h))
+export RECORDIO_ENGINE = compiled
+
+.PHONY: demo test test-all fuzz bench clean
+.PRECIOUS: .venv-%/installed
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv-test/ready
+	.venv-test/bin/ruff check
+	.venv-test/bin/ruff format --check
+	.venv-test/bin/mypy
+	.venv-test/bin/pytest -q -n auto --ignore tests/integration
+
+# Beside the real TensorFlow, PyTorch, Ray and an S3 server.
+test-all: .venv-all/ready
+	.venv-all/bin/pytest -q -n auto --dist loadfile tests/integration
+
+fuzz: .venv-test/ready
+	.venv-test/bin/python tests/fuzz/run.py --seconds $(FUZZ_SECONDS)
+
+bench: .venv-all/ready
+	.venv-all/bin/python -m benchmarks $(CASES)
+
+clean:
+	rm -rf .venv-* build *.egg-info recordio/engine/native/*.so
+
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install --quiet "pip>=25.1"
+	.venv-$*/bin/pip install --quiet --no-compile --group $*
+	.venv-$*/bin/pip install --quiet --no-build-isolation --editable .
+	touch $@
+
+.venv-%/ready: .venv-%/installed $(ENGINE_SOURCES)
+	.venv-$*/bin/python setup.py --quiet build_ext --inplace
+	touch $@
