@@ -1,0 +1,60 @@
+import datetime
+import decimal
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import spec_reader
+
+import recordio
+
+SPEC = (Path(__file__).parents[2] / "spec" / "FORMAT.md").read_text()
+
+
+def test_the_worked_example_is_what_the_writer_writes(tmp_path):
+    dump = re.search(r"```hex\n(.*?)```", SPEC, re.DOTALL)[1]
+    shard = bytes.fromhex("".join(line[6:53] for line in dump.splitlines()))
+    recordio.write(tmp_path, [b"hi", b""])
+    (path,) = tmp_path.glob("*.rio")
+    assert path.read_bytes() == shard
+    assert spec_reader.read_shard(shard) == [b"hi", b""]
+    index = re.search(r"```json\n(.*?)```", SPEC, re.DOTALL)[1]
+    assert (tmp_path / "index.json").read_text() == index
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_a_reader_that_knows_only_the_spec_reads_a_dataset(tmp_path, compression):
+    lines = [b"line %d of some text that repeats itself" % n * (n % 7) for n in range(3000)]
+    lines[5] = bytes(5_000_000)  # compresses past the limit, so it is padded
+    values = [
+        {
+            "array": np.arange(6, dtype=">i2").reshape(2, 3),
+            "scalar": np.float32(1.5),
+            (1, "key"): (2**70, -(2**70), (), [None, True]),
+            "times": [
+                datetime.date(2020, 2, 29),
+                datetime.time(1, 2, 3, 4),
+                datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC),
+                datetime.timedelta(-1, 5, 6),
+            ],
+            "price": decimal.Decimal("-1.50"),
+        }
+    ]
+    recordio.write(tmp_path, lines, "train", shard_records=1000, compression=compression)
+    recordio.write(tmp_path, values, "tést", compression=compression)
+    recordio.write(tmp_path, lines[:3], "train", mode="append")
+    recordio.write(tmp_path, [], "empty")
+
+    found = spec_reader.read_dataset(tmp_path)
+    assert list(found) == ["train", "tést", "empty"]
+    assert found["train"] == lines + lines[:3]
+    assert repr(found["tést"]) == repr(values)
+    assert found["empty"] == []
+
+
+def test_a_record_costs_sixteen_bytes(tmp_path):
+    recordio.write(tmp_path / "few.rio", [b"x" * 10] * 10)
+    recordio.write(tmp_path / "many.rio", [b"x" * 10] * 1010)
+    growth = (tmp_path / "many.rio").stat().st_size - (tmp_path / "few.rio").stat().st_size
+    assert growth == 1000 * (10 + 16)

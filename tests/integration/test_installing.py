@@ -1,0 +1,83 @@
+"""Each way of installing gives a working package and command, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import recordio
+
+ROOT = Path(__file__).parents[2]
+# Compiling is most of the time here, and the optimiser is most of that.
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "RECORDIO_ENGINE"} | {"CFLAGS": "-O0"}
+PROGRAM = """
+import recordio
+recordio.write("data", ({"n": n, "text": "abc" * n} for n in range(99)), compression="zstd")
+print(next(iter(recordio.open("data", "train[4:9]").batch(5)))["n"])
+"""
+
+
+def run(*words, cwd, **environment):
+    result = subprocess.run(
+        words, cwd=cwd, env=ENVIRONMENT | environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The files that git would keep, with nothing built."""
+    folder = tmp_path_factory.mktemp("repository")
+    names = run("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).stdout.split("\0")
+    for name in filter(lambda name: (ROOT / name).is_file(), names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    run("git", "init", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run(
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+        "commit",
+        "-m.",
+        cwd=folder,
+    )
+    return folder
+
+
+def install_and_use(source, folder, **environment):
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
+    pip = [sys.executable, "-m", "pip", "--python", "env/bin/python"]
+    run(*pip, "install", "--no-compile", source, cwd=folder, **environment)
+    result = run("env/bin/python", "-c", PROGRAM, cwd=folder)
+    assert result.stdout == "[4 5 6 7 8]\n"
+    assert "99 records" in run("env/bin/recordio", "inspect", "data", cwd=folder).stdout
+    (packages,) = folder.glob("env/lib/*/site-packages")
+    assert (packages / "recordio" / "py.typed").exists()
+    assert not any((packages / name).exists() for name in ("cli", "tests", "benchmarks"))
+    return run("env/bin/recordio", "--version", cwd=folder).stdout, result.stderr
+
+
+def test_a_wheel_built_from_the_sdist(repository, tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=repository)
+    (wheel,) = tmp_path.glob("*.whl")
+    version, warnings = install_and_use(wheel, tmp_path)
+    assert (version, warnings) == (f"recordio {recordio.__version__} (compiled engine)\n", "")
+
+
+def test_a_git_url(repository, tmp_path):
+    version, _ = install_and_use(f"git+file://{repository}", tmp_path)
+    assert "compiled" in version
+
+
+def test_the_folder_with_no_compiler(repository, tmp_path):
+    run("git", "clone", repository, "clone", cwd=tmp_path)
+    version, warnings = install_and_use("./clone", tmp_path, CC="/no/such/compiler")
+    assert "portable" in version
+    assert warnings.count("compiled engine is unavailable") == 1

@@ -1,0 +1,30 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from support.pages import PAGES, ROOT, pages_with_examples, run_examples
+
+
+@pytest.mark.parametrize("page", pages_with_examples(heavy=False), ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    result = run_examples(page, tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_every_link_leads_to_a_file():
+    for page in PAGES:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
+
+
+def test_the_demo_runs():
+    output = subprocess.check_output([sys.executable, ROOT / "examples" / "demo.py"], text=True)
+    assert "train-00001-" in output
+    assert "A shuffled batch" in output

@@ -1,0 +1,28 @@
+"""Runs the examples in a page of the manual."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("spec/**/*.md"))]
+_HEAVY = re.compile(r"\b(import|from) (torch|tensorflow|grain|datasets|polars|duckdb|ray|fsspec)")
+
+
+def examples(page):
+    """A fragment that can't run is fenced as `py` instead."""
+    return "\n".join(
+        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    )
+
+
+def pages_with_examples(heavy):
+    return [
+        page for page in PAGES if examples(page) and bool(_HEAVY.search(examples(page))) == heavy
+    ]
+
+
+def run_examples(page, folder):
+    (folder / "page.py").write_text(examples(page))
+    return subprocess.run([sys.executable, "page.py"], cwd=folder, capture_output=True, text=True)
