@@ -8,12 +8,7 @@ import recordio
 
 from .. import source_options as source
 from ..output import JsonOption, show, show_json
-
-
-class Mode(StrEnum):
-    create = "create"
-    append = "append"
-    overwrite = "overwrite"
+from .merge import Mode
 
 
 class Compression(StrEnum):

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from recordio.errors import Error, InvalidError
+from recordio.errors import InvalidError
 from recordio.interop.conversion import detection, fields
-from recordio.interop.conversion.formats import array_record, dataset, examples, folder
+from recordio.interop.conversion.formats import dataset, examples, folder
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Request, Source
 
@@ -95,16 +95,6 @@ def plan_sample(
     """The splits of a source, planned for reading no more than `limit` records."""
     request = Request(ReadOptions(**options), limit=limit)
     return plan_sources([path], *name_and_selection(split, None), request)
-
-
-def needs_converting(path: str, format: str | None = None) -> bool:
-    """Whether the path is a source for `read_source`, and not one that `recordio.open` takes."""
-    try:
-        paths, module = detection.identify([path], format)
-    except Error:
-        # Whoever named a format should hear why it fails; anyone else, why opening does.
-        return format is not None
-    return module != "dataset" or array_record.is_tfds_folder(paths[0])
 
 
 def read_source(
