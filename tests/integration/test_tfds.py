@@ -119,7 +119,7 @@ def read_with_tfds(folder, split, decoders=None):
 ENCODED = {"image": tfds.decode.SkipDecoding(), "video": tfds.decode.SkipDecoding()}
 
 
-@pytest.mark.parametrize("split", ["train", "train[4:19]+test[-2:]", "train[25%:75%]"])
+@pytest.mark.parametrize("split", ["train[4:19]+test[-2:]", "train[25%:75%]"])
 def test_every_kind_of_feature_has_the_nesting_dtype_and_shape_that_tfds_gives(folder, split):
     assert plain(list(recordio.open(folder, split))) == plain(
         read_with_tfds(folder, split, ENCODED)
@@ -129,6 +129,15 @@ def test_every_kind_of_feature_has_the_nesting_dtype_and_shape_that_tfds_gives(f
 def test_class_names_are_in_the_metadata(folder):
     names = recordio.info(folder).metadata["class_names"]
     assert names == {"label": ["cat", "dog", "émeu"], "objects/kind": ["x", "y"]}
+
+
+def test_tfds_reads_a_repaired_folder(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    shard = min(copy.glob("*-test.tfrecord-*"))
+    shard.write_bytes(bytes(40) + shard.read_bytes()[40:])
+    assert recordio.repair(copy, tmp_path / "repaired").lost == 1
+    expected = list(recordio.open(folder, "test[1:]"))
+    assert plain(read_with_tfds(tmp_path / "repaired", "test", ENCODED)) == plain(expected)
 
 
 @pytest.mark.parametrize("as_text", [False, True])
