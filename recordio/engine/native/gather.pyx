@@ -8,6 +8,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.list cimport PyList_New, PyList_SET_ITEM
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
@@ -29,6 +30,22 @@ cdef const uint8_t *pin(object buffer, list pinned, size_t *size) except? NULL:
     pinned.append(view)
     size[0] = PyMemoryView_GET_BUFFER(view).len
     return <const uint8_t *>PyMemoryView_GET_BUFFER(view).buf
+
+
+cdef size_t heap_kept = 256 * 1024
+
+
+cdef void keep_heap(size_t size) noexcept:
+    """Stop glibc from giving a freed batch back to the kernel, only to fault it in for the next.
+
+    Those faults cost several times the copy. glibc keeps twice the largest block that it has seen
+    freed, up to 32 MiB, so we show it one. Other allocators just see an unused block.
+    """
+    global heap_kept
+    size = min(size, 31 * 1024 * 1024)
+    if size > heap_kept:
+        heap_kept = min(2 * size, 31 * 1024 * 1024)
+        PyMem_RawFree(PyMem_RawMalloc(heap_kept))
 
 
 @cython.final
@@ -155,10 +172,12 @@ cdef class Batch:
         return 0
 
     cdef int start(self, int threads, bint copy) except -1:
-        cdef size_t effort = 0
+        cdef size_t effort = 0, size = 0
         cdef Py_ssize_t i
         for i in range(self.count):
             effort += effort_of(&self.rows[i])
+            size += self.rows[i].size
+        keep_heap(size)
         self.result = self.new_records() if copy else self.new_payloads()
         self.job.run = check_rows
         self.job.context = self.rows
