@@ -1,0 +1,47 @@
+"""The records of a Hugging Face dataset, read through Arrow so that no image is decoded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import datasets
+import numpy as np
+from datasets.table import embed_table_storage
+
+from recordio.errors import storage_errors
+from recordio.integrations.tables import slices
+from recordio.interop.arrow import to_records
+from recordio.interop.conversion.formats.folder import CLASSES_KEY
+
+_ROWS = 256
+
+
+def metadata_of(dataset: Any) -> dict[str, Any]:
+    """The names of the classes, where just one column has any."""
+    features = (dataset.features or {}).values()
+    labels = [feature for feature in features if isinstance(feature, datasets.ClassLabel)]
+    return {CLASSES_KEY: list(labels[0].names)} if len(labels) == 1 else {}
+
+
+def records_of(dataset: Any) -> Iterator[Any]:
+    if isinstance(dataset, datasets.Dataset):
+        view = dataset.format
+        if view["type"] in ("custom", "numpy"):  # the user has said what a record should be
+            yield from dataset
+            return
+        if not view["output_all_columns"]:
+            dataset = dataset.select_columns(view["columns"])
+    arrays = [
+        (name, feature.dtype)
+        for name, feature in (dataset.features or {}).items()
+        if hasattr(feature, "shape")
+    ]
+    for table in dataset.with_format("arrow").iter(_ROWS):
+        # An image or a sound may be just a path, and the records must stand without that file.
+        with storage_errors("a file that the Hugging Face dataset names"):
+            embedded = embed_table_storage(table)
+        for piece in slices(embedded):
+            for record in to_records(piece):
+                for name, dtype in arrays:
+                    if record[name] is not None:
+                        record[name] = np.array(record[name], dtype)
+                yield record

@@ -1,0 +1,79 @@
+"""`write`, which also takes the tables of other libraries. It imports none that isn't in use."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, Unpack
+
+from recordio.errors import InvalidTypeError
+from recordio.reading.paths import Path
+from recordio.writing import writer
+from recordio.writing.options import Mode
+
+_BATCH_BYTES = 4 << 20
+_MOST_ROWS = 4096
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+def write(
+    path: Path,
+    records: Iterable[Any] | ArrowStream,
+    split: str = "train",
+    *,
+    mode: Mode = "create",
+    part: int | None = None,
+    **options: Unpack[writer.ShardOptions],
+) -> int:
+    """Write records as one split, and return their count. The options are `Writer`'s.
+
+    `records` is any iterable. It may also be a Hugging Face dataset, or a table that offers the
+    Arrow stream interface (pyarrow, Polars, DuckDB, pandas): then each row becomes a dict.
+
+    With mode="resume", pass all the records again: those that are already safe are skipped.
+    """
+    rows: Any = records
+    if _is_instance(records, "datasets", "DatasetDict", "IterableDatasetDict"):
+        raise InvalidTypeError(
+            f"This holds the splits {list(rows)}. Write each: "
+            "recordio.write(path, splits[name], split=name)."
+        )
+    if _is_instance(records, "datasets", "Dataset", "IterableDataset"):
+        from recordio.integrations.huggingface import metadata_of, records_of
+
+        if found := metadata_of(records):
+            options["metadata"] = {**found, **(options.get("metadata") or {})}
+        rows = records_of(records)
+    elif hasattr(records, "__arrow_c_stream__") and not (
+        _is_instance(records, "recordio.pipeline.chain", "Chain")
+    ):
+        rows = _stream_records(records)
+    return writer.write(path, rows, split, mode=mode, part=part, **options)
+
+
+def _is_instance(value: Any, module: str, *names: str) -> bool:
+    """Nothing is an instance of a class that was never imported."""
+    kinds = (getattr(sys.modules.get(module), name, None) for name in names)
+    return isinstance(value, tuple(kind for kind in kinds if isinstance(kind, type)))
+
+
+def _stream_records(table: Any) -> Iterable[Any]:
+    from recordio.interop.arrow import to_records
+    from recordio.interop.arrow_types import pa
+
+    if hasattr(type(table), "dtype"):  # one column of pandas or Polars, which iterates its values
+        return iter(table)
+    try:
+        batches = pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowException as error:
+        raise InvalidTypeError(
+            f"This {type(table).__name__} can't be read as an Arrow table: {error}"
+        ) from None
+    return (row for batch in batches for piece in slices(batch) for row in to_records(piece))
+
+
+def slices(table: Any) -> Iterator[Any]:
+    """Pieces of a table or a batch, each small enough to hold as Python objects."""
+    rows = max(1, min(_MOST_ROWS, table.num_rows * _BATCH_BYTES // max(table.nbytes, 1)))
+    return (table.slice(start, rows) for start in range(0, table.num_rows, rows))
