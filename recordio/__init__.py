@@ -15,6 +15,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from recordio.contents import DatasetInfo, ShardInfo, SplitInfo
     from recordio.errors import CorruptionError, Error
+    from recordio.integrations.tables import write
     from recordio.interop.conversion import convert
     from recordio.opening import info, open
     from recordio.pipeline import Dataset, Field, Stream, concat, source, stream, zip
@@ -28,12 +29,13 @@ if TYPE_CHECKING:
     from recordio.writing.merge import merge
     from recordio.writing.parallel import write_parts
     from recordio.writing.parts import commit
-    from recordio.writing.writer import Writer, write
+    from recordio.writing.writer import Writer
 
 # Imported on first use, so that a program pays only for the parts that it calls.
 _MODULES = {
     "recordio.errors": ("CorruptionError", "Error"),
     "recordio.contents": ("DatasetInfo", "ShardInfo", "SplitInfo"),
+    "recordio.integrations.tables": ("write",),
     "recordio.interop.conversion": ("convert",),
     "recordio.opening": ("info", "open"),
     "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
@@ -47,7 +49,7 @@ _MODULES = {
     "recordio.writing.merge": ("merge",),
     "recordio.writing.parallel": ("write_parts",),
     "recordio.writing.parts": ("commit",),
-    "recordio.writing.writer": ("Writer", "write"),
+    "recordio.writing.writer": ("Writer",),
 }
 
 __all__ = [

@@ -6,7 +6,7 @@ batch is checked against it: a record that doesn't fit raises, and is never trim
 
 import copy
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from types import SimpleNamespace
 from typing import Any
@@ -41,27 +41,46 @@ def stream_reader(node: Node, requested_schema: Any = None) -> Any:
     return pa.RecordBatchReader.from_batches(shape.schema(), _checked_batches(node, shape))
 
 
-def records_in(node: Node, stretch: range, run: Run) -> list[Any]:
+def untyped_batches(node: Node, positions: range) -> Iterator[Any]:
+    """Each with the schema of its own records, for a reader that can join those."""
+    size = _rows_per_batch(node)
+    with closing(Run()) as run:
+        for start in range(0, len(positions), size):
+            batch, records = _regular_or_records(node, positions[start : start + size], run)
+            if records:
+                yield to_batch(records, infer_schema(records)) if batch is None else batch
+
+
+def _regular_or_records(node: Node, stretch: range, run: Run) -> tuple[Any | None, list[Any]]:
+    """A batch from the engine and one record that is like all its others; or all the records."""
+    if node.collates and (first := _records(node, stretch[:1], run)):
+        batch = _from_engine(node, stretch, infer_schema(first))
+        if batch is not None:
+            return batch, first
+    return None, _records(node, stretch, run)
+
+
+def _records(node: Node, stretch: range, run: Run) -> list[Any]:
     return [record for _, records in node.scan(run, stretch) for record in records]
 
 
-def rows_per_batch(node: Node) -> int:
+def _rows_per_batch(node: Node) -> int:
     """A chunk of stored records is about 1 MB. What a map makes of one must be measured."""
     if node.collates or not node.end:
         return node.chunk
     with closing(Run()) as run:
-        records = records_in(node, range(min(node.end, 8)), run)
+        records = _records(node, range(min(node.end, 8)), run)
     size = sum(to_batch([record], infer_schema([record])).nbytes for record in records)
     return max(1, min(_MOST_ROWS, _BATCH_BYTES * len(records) // max(size, 1)))
 
 
 def _stretches(node: Node, most: int | None = None) -> Iterator[range]:
     """All of the positions, or up to `most` stretches of them that are spread from end to end."""
-    size = rows_per_batch(node)
+    size = _rows_per_batch(node)
     count = -(-node.end // size)
-    picked = range(count)
+    picked: Iterable[int] = range(count)
     if most and count > most:
-        picked = [turn * (count - 1) // (most - 1) for turn in range(most)]  # type: ignore[assignment]
+        picked = [turn * (count - 1) // (most - 1) for turn in range(most)]
     return (range(n * size, min((n + 1) * size, node.end)) for n in picked)
 
 
@@ -69,10 +88,7 @@ def _sampled_shape(node: Node) -> Shape:
     shape = Shape()
     with closing(Run()) as run:
         for stretch in _stretches(node, _SAMPLED_STRETCHES):
-            records = records_in(node, stretch[:1], run) if node.collates else []
-            if not records or _from_engine(node, stretch, infer_schema(records)) is None:
-                records = records_in(node, stretch, run)
-            for record in records:
+            for record in _regular_or_records(node, stretch, run)[1]:
                 shape.add(record)
     return shape
 
@@ -83,7 +99,7 @@ def _checked_batches(node: Node, sampled: Shape) -> Iterator[Any]:
         for stretch in _stretches(node):
             batch = _from_engine(node, stretch, schema)
             if batch is None:
-                records = records_in(node, stretch, run)
+                records = _records(node, stretch, run)
                 _check_fit(records, stretch, sampled, schema)
                 batch = to_batch(records, schema)
             yield batch
@@ -114,7 +130,7 @@ def _cast_batches(node: Node, schema: Any) -> Iterator[Any]:
             if batch is None:
                 records = [
                     {key: r[key] for key in schema.names if key in r} if isinstance(r, dict) else r
-                    for r in records_in(node, stretch, run)
+                    for r in _records(node, stretch, run)
                 ]
                 found = to_batch(records, infer_schema(records))
                 batch = pa.RecordBatch.from_arrays(

@@ -23,19 +23,26 @@ def metadata_of(dataset: Any) -> dict[str, Any]:
 
 
 def records_of(dataset: Any) -> Iterator[Any]:
-    if isinstance(dataset, datasets.Dataset):
-        view = dataset.format
-        if view["type"] in ("custom", "numpy"):  # the user has said what a record should be
-            yield from dataset
-            return
-        if not view["output_all_columns"]:
-            dataset = dataset.select_columns(view["columns"])
-    arrays = [
-        (name, feature.dtype)
-        for name, feature in (dataset.features or {}).items()
-        if hasattr(feature, "shape")
-    ]
-    for table in dataset.with_format("arrow").iter(_ROWS):
+    if isinstance(dataset, datasets.IterableDataset):
+        return _streamed(dataset)
+    view = dataset.format
+    if view["type"] in ("custom", "numpy"):  # the user has said what a record should be
+        return iter(dataset)
+    if not view["output_all_columns"]:
+        dataset = dataset.select_columns(view["columns"])
+    return _decoded(dataset.with_format("arrow").iter(_ROWS), dataset.features)
+
+
+def _streamed(dataset: Any) -> Iterator[Any]:
+    """Without features, rows need not share a schema, and nothing in them is decoded."""
+    if dataset.features is None:
+        return iter(dataset.with_format(None))
+    return _decoded(dataset.with_format("arrow").iter(_ROWS), dataset.features)
+
+
+def _decoded(tables: Iterator[Any], features: Any) -> Iterator[Any]:
+    arrays = [(name, kind.dtype) for name, kind in features.items() if hasattr(kind, "shape")]
+    for table in tables:
         # An image or a sound may be just a path, and the records must stand without that file.
         with storage_errors("a file that the Hugging Face dataset names"):
             embedded = embed_table_storage(table)

@@ -64,7 +64,7 @@ def test_polars_and_duckdb_query_a_dataset(tmp_path):
     ]
     frame = pl.scan_arrow_c_stream(ds).filter(pl.col("id") < 3).select("text", "pair").collect()
     assert frame.rows() == [(f"é{n}", [n, n + 1]) for n in range(3)]
-    assert pl.from_arrow(ds)["id"].to_list() == list(range(COUNT))
+    assert pl.DataFrame(pa.RecordBatchReader.from_stream(ds))["id"].to_list() == list(range(COUNT))
 
 
 def test_memory_stays_far_below_the_size_of_the_data(tmp_path):

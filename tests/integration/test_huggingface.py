@@ -22,9 +22,10 @@ def written(tmp_path, dataset, **options):
         lambda ds: ds.with_format(None, columns=["text"]),
         lambda ds: ds.with_transform(lambda batch: {"twice": [2 * n for n in batch["n"]]}),
         lambda ds: ds.to_iterable_dataset(3),
+        lambda ds: ds.to_iterable_dataset().filter(lambda r: r["n"] % 2),
         lambda ds: ds.to_iterable_dataset().filter(lambda r: r["n"] % 2).map(lambda r: {"m": 1}),
     ],
-    ids=["whole", "shuffled", "columns", "transform", "iterable", "mapped iterable"],
+    ids=["whole", "shuffled", "columns", "transform", "iterable", "filtered", "mapped"],
 )
 def test_write_stores_the_rows_that_the_dataset_gives(tmp_path, view):
     dataset = view(datasets.Dataset.from_list(ROWS))
