@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from recordio.config import from_config
     from recordio.contents import DatasetInfo, ShardInfo, SplitInfo
     from recordio.errors import CorruptionError, Error
     from recordio.integrations.tables import write
     from recordio.interop.conversion import convert
     from recordio.opening import info, open
     from recordio.pipeline import Dataset, Field, Stream, concat, source, stream, zip
-    from recordio.pipeline.config import from_config
     from recordio.pipeline.file_lists import files
     from recordio.pipeline.mixing import mix
     from recordio.pipeline.pipes import pipe
     from recordio.planner import FileInstruction, plan
-    from recordio.recovery import reindex, repair, verify
     from recordio.splits import AbsoluteInstruction, even_splits, resolve_split
+    from recordio.upkeep import reindex, repair, verify
     from recordio.writing.merge import merge
     from recordio.writing.parallel import write_parts
     from recordio.writing.parts import commit
@@ -39,12 +39,12 @@ _MODULES = {
     "recordio.interop.conversion": ("convert",),
     "recordio.opening": ("info", "open"),
     "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
-    "recordio.pipeline.config": ("from_config",),
+    "recordio.config": ("from_config",),
     "recordio.pipeline.file_lists": ("files",),
     "recordio.pipeline.mixing": ("mix",),
     "recordio.pipeline.pipes": ("pipe",),
     "recordio.planner": ("FileInstruction", "plan"),
-    "recordio.recovery": ("reindex", "repair", "verify"),
+    "recordio.upkeep": ("reindex", "repair", "verify"),
     "recordio.splits": ("AbsoluteInstruction", "even_splits", "resolve_split"),
     "recordio.writing.merge": ("merge",),
     "recordio.writing.parallel": ("write_parts",),

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ray
+from support.training import plain, write_numbered
 
 import recordio
 from recordio.integrations.ray import Datasink, Datasource
-from support.training import plain, write_numbered
 
 
 def read(dataset, blocks=3):

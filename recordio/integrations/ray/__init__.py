@@ -1,7 +1,7 @@
 """Datasets in Ray Data.
 
-    rows = ray.data.read_datasource(Datasource(recordio.open("digits", "train")))
-    rows.map(clean).write_datasink(Datasink("cleaned", "train"))
+rows = ray.data.read_datasource(Datasource(recordio.open("digits", "train")))
+rows.map(clean).write_datasink(Datasink("cleaned", "train"))
 """
 
 from recordio.errors import import_extra

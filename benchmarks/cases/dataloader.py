@@ -1,0 +1,134 @@
+"""Shuffled batches of small images, as tensors, through PyTorch's DataLoader.
+
+Biases: the peers are handed a ready-made order, keep raw pixels with no encoding, and check
+nothing. recordio works out its order as it goes, decodes msgpack and checks every record. Each peer
+counts at its best call and number of workers; recordio counts at its defaults. The cache is warm.
+"""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import datasets
+import lmdb
+import numpy as np
+import pyarrow as pa
+import torch
+from torch.utils.data import DataLoader
+
+import recordio
+from benchmarks.harness import BEST_PEER, OURS, Contender, Row, compare
+from recordio.integrations.torch import Loader
+
+BATCH = 256
+COUNT = 200 * BATCH
+SHAPE = (32, 32, 3)
+PIXELS = int(np.prod(SHAPE))
+WORKERS = sorted({0, 1, min(os.cpu_count() or 1, 8)})
+
+
+def _key(position: int) -> bytes:
+    return position.to_bytes(8, "big")
+
+
+class LmdbImages:
+    """A value is a label and then the pixels. One call fetches a batch."""
+
+    def __init__(self, path: Path) -> None:
+        # With no locks, forked workers can share the environment.
+        self._environment = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
+        self._keys = [_key(position) for position in range(COUNT)]
+
+    def __getitem__(self, positions: list[int]) -> dict[str, Any]:
+        with self._environment.begin(buffers=True) as transaction:
+            values = map(transaction.get, map(self._keys.__getitem__, positions))
+            rows = np.frombuffer(bytearray().join(values), np.uint8).reshape(len(positions), -1)
+        return {
+            "image": torch.from_numpy(rows[:, 8:].reshape(-1, *SHAPE)),
+            "label": torch.from_numpy(rows[:, :8].view(np.int64)[:, 0]),
+        }
+
+
+def _write_lmdb(path: Path, images: Any) -> LmdbImages:
+    with lmdb.open(str(path), map_size=4 * images.nbytes) as store, store.begin(write=True) as put:
+        for label, image in enumerate(images):
+            put.put(_key(label), np.int64(label).tobytes() + image.tobytes(), append=True)
+    return LmdbImages(path)
+
+
+def _write_hugging_face(path: Path, images: Any) -> Any:
+    pixels = pa.FixedSizeListArray.from_arrays(images.reshape(-1), PIXELS)
+    datasets.Dataset(pa.table({"image": pixels, "label": np.arange(COUNT)})).save_to_disk(path)
+    return datasets.load_from_disk(path)
+
+
+def _from_arrow(table: Any) -> dict[str, Any]:
+    table = table.combine_chunks()
+    pixels = table["image"].chunk(0).flatten().to_numpy()
+    return {
+        "image": torch.from_numpy(pixels.reshape(-1, *SHAPE)),
+        "label": torch.from_numpy(table["label"].chunk(0).to_numpy()),
+    }
+
+
+def _reshaped(batch: dict[str, Any]) -> dict[str, Any]:
+    return {"image": batch["image"].reshape(-1, *SHAPE), "label": batch["label"]}
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def _workers(count: int) -> dict[str, Any]:
+    more = {"persistent_workers": True, "multiprocessing_context": "fork"} if count else {}
+    return {"num_workers": count, **more}
+
+
+def _first_epoch(loader: Loader) -> Loader:
+    loader.set_epoch(0)
+    return loader
+
+
+def run(folder: Path) -> Iterator[Row]:
+    images = np.random.default_rng(0).integers(0, 256, (COUNT, *SHAPE), np.uint8)
+    order = np.array(list(recordio.source(range(COUNT)).shuffle(seed=0))).reshape(-1, BATCH)
+    recordio.write(folder / "ours", ({"image": x, "label": n} for n, x in enumerate(images)))
+    batches = recordio.open(folder / "ours").shuffle(seed=0).batch(BATCH)
+    table = _write_hugging_face(folder / "arrow", images)
+    peers = [
+        ("Hugging Face datasets", "arrow format", table.with_format("arrow"), _from_arrow),
+        (
+            "Hugging Face datasets",
+            "torch format",
+            table.with_format("torch", dtype=None),
+            _reshaped,
+        ),
+        ("LMDB", "raw values", _write_lmdb(folder / "lmdb", images), _unchanged),
+    ]
+
+    contenders = [
+        Contender(OURS, partial(_first_epoch, Loader(batches, **_workers(n))), f"{n} workers")
+        for n in WORKERS
+    ]
+    for name, call, dataset, collate in peers:
+        for n in WORKERS:
+            loader = DataLoader(
+                dataset, batch_size=None, sampler=order.tolist(), collate_fn=collate, **_workers(n)
+            )
+            contenders.append(Contender(name, loader.__iter__, f"{call}, {n} workers"))
+
+    def check(number: int, batch: dict[str, Any]) -> bool:
+        labels, pixels = batch["label"].numpy(), batch["image"].numpy()
+        return np.array_equal(labels, order[number]) and np.array_equal(pixels, images[labels])
+
+    yield compare(
+        "DataLoader, shuffled 32x32 images",
+        contenders,
+        check=check,
+        batch_size=BATCH,
+        targets={BEST_PEER: 5},
+        seconds=0.5,
+        rounds=5,
+    )
