@@ -31,14 +31,16 @@ def run(
     Bytes print as text if they are UTF-8, or else as {"base64": ...}.
     """
     options = source.collect(locals())
-    from recordio.interop.conversion import read_source
     from recordio.opening import is_ours
     from recordio.reading.paths import find
 
     from ..json_values import json_line
 
-    if not (types or format) and is_ours(find(path)):
+    converting = format or types or delimiter or decimal or names or skip_lines
+    if not converting and is_ours(find(path)):
         dataset = recordio.open(path, split, columns=options["columns"], codec=options["codec"])
         show(map(json_line, islice(dataset, limit)))
     else:
+        from recordio.interop.conversion import read_source
+
         show(map(json_line, read_source(path, split, limit, **options)))
