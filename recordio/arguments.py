@@ -47,5 +47,8 @@ def thread_count(threads: int | None) -> int:
     """The threads to use, the caller's own included. None means one per usable core, up to 8."""
     if threads is not None:
         return whole_number("threads", threads, least=1)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_DEFAULT_THREADS)
+    return min(usable_cores(), _MOST_DEFAULT_THREADS)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -25,6 +25,13 @@ class CorruptionError(Error, ValueError):
         self.record = record
         self.offset = offset
 
+    # A subclass that is an OSError too would otherwise print and pickle `filename` in its own way.
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.args[0], self.filename), self.__dict__
+
 
 class ForeignFileError(CorruptionError):
     """A file doesn't start or end as ours do: it is something else, or it is badly damaged."""
