@@ -13,10 +13,11 @@ from recordio.pipeline.stored import stored_dataset
 from recordio.reading.catalog import open_catalog
 from recordio.reading.columns import checked_columns
 from recordio.reading.options import Column, ReadOptions
-from recordio.reading.paths import Paths, find
+from recordio.reading.paths import Path, Paths, find
 from recordio.reading.reader import Reader
 from recordio.reading.shards import Catalog
 from recordio.splits import Split
+from recordio.storage.urls import has_url
 
 if TYPE_CHECKING:
     from recordio.interop.tfrecord.sources import Source
@@ -35,6 +36,9 @@ def open(
     on_error: Literal["raise", "skip"] = "raise",
     codec: Literal["bytes", "example", "sequence_example"] | None = None,
     defaults: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: Path | None = None,
+    cache_size: int | str | None = None,
 ) -> Dataset:
     """Open a split as a lazy, picklable sequence. Every record is checked as it is read.
 
@@ -50,6 +54,10 @@ def open(
         codec: Decode records of plain bytes as tf.train.Example or SequenceExample. A TFDS folder
             decodes by its features unless one is named.
         defaults: The value to give each named feature where an Example lacks it.
+        storage_options: For a `path` that is a URL, such as "s3://bucket/digits": the arguments of
+            its fsspec file system. Like the next two, it has no effect on a local path.
+        cache_dir: A folder to keep whole shards in. Without it, only the bytes wanted are fetched.
+        cache_size: Its limit, such as "100GB". By default, half of the room on its disk.
     """
     options = ReadOptions(
         None if threads is None else whole_number("threads", threads, least=1),
@@ -59,6 +67,13 @@ def open(
     )
     skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
     one_of("codec", codec, CODECS)
+    if has_url(path):
+        from recordio.reading.cached_reader import remote_reader
+        from recordio.reading.remote import open_remote_catalog
+
+        remote = open_remote_catalog(path, storage_options, cache_dir, cache_size)
+        decoded = _decoded(remote, split, codec, defaults)
+        return stored_dataset(remote_reader(remote, decoded, split, options), on_error)
     place = locate(path)
     if not isinstance(place, str | list) and place.compression:
         from recordio.interop.tfrecord.opening import open_stream
@@ -68,17 +83,22 @@ def open(
     return stored_dataset(Reader(catalog, split, options), on_error)
 
 
-def info(path: Paths) -> DatasetInfo:
+def info(path: Paths, *, storage_options: Mapping[str, Any] | None = None) -> DatasetInfo:
     """A dataset's splits, shards and metadata, with no record read.
 
     Loose TFRecord files state no lengths, so they are scanned, or read through if compressed.
     """
+    if has_url(path):
+        return _info(open_catalog(path, storage_options))
     place = locate(path)
     if not isinstance(place, str | list) and place.compression:
         from recordio.interop.tfrecord.opening import measure
 
         return measure(place)
-    catalog = catalog_at(place)
+    return _info(catalog_at(place))
+
+
+def _info(catalog: Catalog) -> DatasetInfo:
     splits = {name: split for name, split in catalog.splits.items() if name != "all"}
     return DatasetInfo(catalog.path, splits)
 
@@ -108,11 +128,17 @@ def catalog_at(
     skip: bool = False,
 ) -> Catalog:
     if isinstance(place, str | list):
-        catalog = open_catalog(place)
-        if codec is None and defaults is None:
-            return catalog
+        return _decoded(open_catalog(place), split, codec, defaults)
     from recordio.interop.tfrecord import opening
 
-    if isinstance(place, str | list):
-        return opening.with_codec(catalog, split, codec or "bytes", defaults)
     return opening.open_catalog(place, split, codec, defaults, skip)
+
+
+def _decoded(
+    catalog: Catalog, split: Split | None, codec: str | None, defaults: Mapping[str, Any] | None
+) -> Catalog:
+    if codec is None and defaults is None:
+        return catalog
+    from recordio.interop.tfrecord.opening import with_codec
+
+    return with_codec(catalog, split, codec or "bytes", defaults)

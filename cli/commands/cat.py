@@ -7,6 +7,7 @@ import recordio
 
 from .. import source_options as source
 from ..output import show
+from ..storage_options import StorageOptions, parse_storage_options
 
 
 def run(
@@ -25,6 +26,7 @@ def run(
     names: source.Names = None,
     skip_lines: source.SkipLines = 0,
     quoting: source.Quoting = True,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Print records as JSON Lines.
 
@@ -33,12 +35,19 @@ def run(
     options = source.collect(locals())
     from recordio.opening import is_ours
     from recordio.reading.paths import find
+    from recordio.storage.urls import is_url
 
     from ..json_values import json_line
 
     converting = format or types or delimiter or decimal or names or skip_lines
-    if not converting and is_ours(find(path)):
-        dataset = recordio.open(path, split, columns=options["columns"], codec=options["codec"])
+    if not converting and (is_url(path) or is_ours(find(path))):
+        dataset = recordio.open(
+            path,
+            split,
+            columns=options["columns"],
+            codec=options["codec"],
+            storage_options=parse_storage_options(storage_options),
+        )
         show(map(json_line, islice(dataset, limit)))
     else:
         from recordio.interop.conversion import read_source

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from ..output import JsonOption, PathArgument, Size, show, show_json, table
+from ..storage_options import StorageOptions, parse_storage_options
 
 _SHARDS_SHOWN = 20
 _BAR_WIDTH = 30
@@ -12,16 +13,21 @@ _BAR_WIDTH = 30
 def run(
     path: PathArgument,
     all_shards: Annotated[bool, typer.Option("--all-shards", help="List every shard.")] = False,
+    storage_options: StorageOptions = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the splits, shards, fields and record sizes, from the index and a sample of records."""
     from recordio.interop.tfrecord.sources import Source
     from recordio.interop.tfrecord.survey import suggest, survey_compressed
     from recordio.opening import catalog_at, locate
+    from recordio.reading.catalog import open_catalog
     from recordio.reading.survey import survey
+    from recordio.storage.urls import is_url
 
-    place = locate(path)
-    if isinstance(place, Source) and place.compression:
+    place = None if is_url(path) else locate(path)
+    if place is None:
+        report = survey(open_catalog(path, parse_storage_options(storage_options)), suggest)
+    elif isinstance(place, Source) and place.compression:
         report = survey_compressed(place)
     else:
         report = survey(catalog_at(place), suggest)

@@ -1,7 +1,7 @@
 """Catalogs of our own shards: a folder with an index, or loose files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from recordio.contents import ShardInfo, SplitInfo
@@ -29,6 +29,7 @@ from recordio.reading.reader import Reader
 from recordio.reading.shards import OpenShard, describe_shard
 from recordio.splits import Split
 from recordio.storage.files import File, LocalFile
+from recordio.storage.urls import has_url
 
 
 def read_index(folder: str) -> list[SplitEntry] | None:
@@ -198,7 +199,11 @@ def _loose_split(name: str, members: list[tuple[shard.Description, ShardInfo]]) 
     )
 
 
-def open_catalog(path: Paths) -> IndexedCatalog | LooseCatalog:
+def open_catalog(path: Paths, storage_options: Mapping[str, Any] | None = None) -> ShardCatalog:
+    if has_url(path):
+        from recordio.reading.remote import open_remote_catalog
+
+        return open_remote_catalog(path, storage_options)
     found = find(path)
     return IndexedCatalog(found) if isinstance(found, str) else LooseCatalog(found)
 

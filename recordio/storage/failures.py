@@ -29,7 +29,9 @@ def reply_of(error: BaseException) -> tuple[int | None, str]:
             code = str(response.get("Error", {}).get("Code", ""))
             status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
             return status, code if code.isalpha() else ""
-        status = getattr(cause, "status", None) or getattr(cause, "code", None)
+        # aiohttp's parser gives a broken body the code 400, though no server said so.
+        name = "code" if type(cause).__name__ == "HttpError" else "status"
+        status = getattr(cause, name, None)
         if isinstance(status, int) and status >= 400:
             return status, ""
     return None, ""
