@@ -6,6 +6,7 @@ counts at its best call and number of workers; recordio counts at its defaults. 
 """
 
 import os
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -43,7 +44,7 @@ class LmdbImages:
 
     def __getitem__(self, positions: list[int]) -> dict[str, Any]:
         with self._environment.begin(buffers=True) as transaction:
-            values = map(transaction.get, map(self._keys.__getitem__, positions))
+            values: Any = map(transaction.get, map(self._keys.__getitem__, positions))
             rows = np.frombuffer(bytearray().join(values), np.uint8).reshape(len(positions), -1)
         return {
             "image": torch.from_numpy(rows[:, 8:].reshape(-1, *SHAPE)),
@@ -92,15 +93,17 @@ def _first_epoch(loader: Loader) -> Loader:
 
 
 def run(folder: Path) -> Iterator[Row]:
+    # Arrow's buffers are read-only, and it is spared a copy.
+    warnings.filterwarnings("ignore", "The given NumPy array is not writable")
     images = np.random.default_rng(0).integers(0, 256, (COUNT, *SHAPE), np.uint8)
     order = np.array(list(recordio.source(range(COUNT)).shuffle(seed=0))).reshape(-1, BATCH)
     recordio.write(folder / "ours", ({"image": x, "label": n} for n, x in enumerate(images)))
     batches = recordio.open(folder / "ours").shuffle(seed=0).batch(BATCH)
     table = _write_hugging_face(folder / "arrow", images)
     peers = [
-        ("Hugging Face datasets", "arrow format", table.with_format("arrow"), _from_arrow),
+        ("Hugging Face", "arrow format", table.with_format("arrow"), _from_arrow),
         (
-            "Hugging Face datasets",
+            "Hugging Face",
             "torch format",
             table.with_format("torch", dtype=None),
             _reshaped,
@@ -109,7 +112,7 @@ def run(folder: Path) -> Iterator[Row]:
     ]
 
     contenders = [
-        Contender(OURS, partial(_first_epoch, Loader(batches, **_workers(n))), f"{n} workers")
+        Contender(OURS, partial(_first_epoch, Loader(batches, **_workers(n))), f"workers={n}")
         for n in WORKERS
     ]
     for name, call, dataset, collate in peers:
@@ -117,7 +120,7 @@ def run(folder: Path) -> Iterator[Row]:
             loader = DataLoader(
                 dataset, batch_size=None, sampler=order.tolist(), collate_fn=collate, **_workers(n)
             )
-            contenders.append(Contender(name, loader.__iter__, f"{call}, {n} workers"))
+            contenders.append(Contender(name, loader.__iter__, f"{call}, workers={n}"))
 
     def check(number: int, batch: dict[str, Any]) -> bool:
         labels, pixels = batch["label"].numpy(), batch["image"].numpy()

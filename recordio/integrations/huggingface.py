@@ -24,23 +24,27 @@ def metadata_of(dataset: Any) -> dict[str, Any]:
 
 def records_of(dataset: Any) -> Iterator[Any]:
     if isinstance(dataset, datasets.IterableDataset):
-        return _streamed(dataset)
-    view = dataset.format
-    if view["type"] in ("custom", "numpy"):  # the user has said what a record should be
-        return iter(dataset)
-    if not view["output_all_columns"]:
-        dataset = dataset.select_columns(view["columns"])
-    return _decoded(dataset.with_format("arrow").iter(_ROWS), dataset.features)
+        yield from _streamed(dataset.with_format(None))
+    elif dataset.format["type"] in ("custom", "numpy"):  # the user has said what a record is
+        yield from dataset
+    else:
+        if not dataset.format["output_all_columns"]:
+            dataset = dataset.select_columns(dataset.format["columns"])
+        yield from _rows(dataset.with_format("arrow").iter(_ROWS), dataset.features)
 
 
 def _streamed(dataset: Any) -> Iterator[Any]:
-    """Without features, rows need not share a schema, and nothing in them is decoded."""
-    if dataset.features is None:
-        return iter(dataset.with_format(None))
-    return _decoded(dataset.with_format("arrow").iter(_ROWS), dataset.features)
+    """Its own Arrow format guesses a type for each row, and fails where the guesses differ."""
+    if dataset.features is None:  # then nothing is decoded
+        yield from dataset
+        return
+    dataset = dataset.decode(False)
+    features = dataset.features
+    tables = (datasets.Dataset.from_dict(rows, features).data.table for rows in dataset.iter(_ROWS))
+    yield from _rows(tables, features)
 
 
-def _decoded(tables: Iterator[Any], features: Any) -> Iterator[Any]:
+def _rows(tables: Iterator[Any], features: Any) -> Iterator[Any]:
     arrays = [(name, kind.dtype) for name, kind in features.items() if hasattr(kind, "shape")]
     for table in tables:
         # An image or a sound may be just a path, and the records must stand without that file.

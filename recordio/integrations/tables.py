@@ -63,7 +63,7 @@ def _stream_records(table: Any) -> Iterable[Any]:
     from recordio.interop.arrow_types import pa
 
     if hasattr(type(table), "dtype"):  # one column of pandas or Polars, which iterates its values
-        return iter(table)
+        return (value for value in table)
     try:
         batches = pa.RecordBatchReader.from_stream(table)
     except pa.ArrowException as error:

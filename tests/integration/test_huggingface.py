@@ -32,7 +32,8 @@ def test_write_stores_the_rows_that_the_dataset_gives(tmp_path, view):
     assert written(tmp_path, dataset) == list(dataset)
 
 
-def test_images_keep_their_encoded_bytes_and_labels_their_names(tmp_path):
+@pytest.mark.parametrize("streamed", [False, True])
+def test_images_keep_their_encoded_bytes_and_labels_their_names(tmp_path, streamed):
     picture = tmp_path / "red.png"
     Image.new("RGB", (4, 4), "red").save(picture)
     features = datasets.Features(
@@ -42,6 +43,7 @@ def test_images_keep_their_encoded_bytes_and_labels_their_names(tmp_path):
     )
     columns = {"image": [str(picture)], "label": [1], "grid": [[[1, 2], [3, 4]]]}
     dataset = datasets.Dataset.from_dict(columns, features)
+    dataset = dataset.to_iterable_dataset() if streamed else dataset
     (record,) = written(tmp_path, dataset, metadata={"by": "me"})
     assert (record["image"]["bytes"], record["label"]) == (picture.read_bytes(), 1)
     np.testing.assert_array_equal(record["grid"], np.int16([[1, 2], [3, 4]]), strict=True)

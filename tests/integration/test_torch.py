@@ -244,6 +244,16 @@ def test_ranks_that_would_all_read_the_same_records_are_refused(ds, monkeypatch)
         iter(Loader(ds.distribute(4)))
 
 
+@pytest.mark.filterwarnings("ignore:.*pin_memory")
+def test_pinning_reaches_every_tensor(ds, monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda: torch.device("cpu"))
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor, *_: tensor.double())
+    steps = list(Loader(ds.distribute(8), pin_memory=True))
+    assert plain(steps) == plain(list(ds.distribute(8)))
+    assert {t.dtype for batch, mask in steps for t in (batch["image"], mask)} == {torch.float64}
+
+
 def test_mistakes_are_named(ds):
     with pytest.raises(recordio.Error, match=r"takes no batch_size=.*batch\(\)"):
         Loader(ds, batch_size=4)
@@ -253,8 +263,10 @@ def test_mistakes_are_named(ds):
         Loader(ds, rank=1)
     with pytest.raises(recordio.Error, match="can't start processes"):
         Loader(ds.map(len, processes=2), num_workers=1)
+    nested = iter(DataLoader(PipelineDataset(ds.map(len, processes=2)), **options(1)))
     with pytest.raises(recordio.Error, match="can't start processes"):
-        list(DataLoader(PipelineDataset(ds.map(len, processes=2)), **options(1)))
+        next(nested)
+    nested._shutdown_workers()
     loader = Loader(ds.shuffle(seed=0).batch(4))
     next(iter(loader))
     with pytest.raises(recordio.Error, match="another seed"):

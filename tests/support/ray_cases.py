@@ -1,4 +1,4 @@
-"""What tests/integration/test_ray.py runs beside a real cluster. Each case starts in an empty folder."""
+"""What test_ray.py runs beside a real cluster. Each case starts in an empty folder."""
 
 import datetime
 import json

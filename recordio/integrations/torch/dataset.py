@@ -30,7 +30,7 @@ class PipelineDataset(IterableDataset):
         self._epoch = torch.zeros((), dtype=torch.int64, device="cpu").share_memory_()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._epoch.share_memory_()
 
     def set_epoch(self, epoch: int) -> None:

@@ -121,13 +121,21 @@ class Loader:
         self._loop = object()
         return _Loop(self)
 
+    def _begin(self) -> Iterator[Any]:
+        start = Start(self._placement.place(), self._epoch, self._state, self._workers or 1)
+        if not self._workers and not self._loader.pin_memory:
+            # DataLoader would have nothing to do but add a third to a small batch's time.
+            steps: Steps = self._loader.dataset
+            return steps.begin(start, 0)
+        self._loader.sampler.start = start
+        answers: Iterator[Any] = iter(self._loader)
+        return answers
+
     def _take(self) -> Answer | None:
         try:
             if self._answers is None:
-                place, workers = self._placement.place(), self._workers or 1
-                self._loader.sampler.start = Start(place, self._epoch, self._state, workers)
-                self._answers = iter(self._loader)
-            answer: Answer | None = next(self._answers)
+                self._answers = self._begin()
+            answer: Answer | None = next(self._answers, None)
         except BaseException:
             self.close()  # persistent workers may be dead, or stuck in the interrupted step
             raise

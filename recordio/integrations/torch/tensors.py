@@ -13,17 +13,16 @@ _PIPED_BYTES = 64 << 10
 
 def tensor_of(array: Any) -> Any:
     """A tensor on the array's own memory. Text, dates and the like stay as they are."""
-    borrowed = None
-    if array.dtype.char not in _SHARED_TYPES or array.dtype.isbuiltin == 2:
+    borrowed, dtype = None, array.dtype
+    if dtype.char not in _SHARED_TYPES or dtype.isbuiltin == 2:
         # bfloat16 and its kin come from ml_dtypes, under the names that PyTorch gives them.
-        borrowed = getattr(torch, array.dtype.name, None)
+        borrowed = getattr(torch, dtype.name, None)
         if not isinstance(borrowed, torch.dtype) or not borrowed.is_floating_point:
             return array
     array = np.asarray(array)
     # A tensor can't be read-only: one write to a view of a mapped shard would crash the process.
-    usable = array.flags.writeable and array.flags.aligned and array.dtype.isnative
-    if not usable or min(array.strides, default=0) < 0:
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    if not (array.flags.behaved and dtype.isnative) or min((0, *array.strides)) < 0:
+        array = array.astype(dtype.newbyteorder("="), order="C")
     if borrowed:
         return torch.from_numpy(array.view(f"i{array.itemsize}")).view(borrowed)
     return torch.from_numpy(array)

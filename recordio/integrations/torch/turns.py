@@ -7,6 +7,7 @@ reaches persistent workers too, and every batch comes back with the state after 
 
 import itertools
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from torch.utils.data import get_worker_info
@@ -14,6 +15,7 @@ from torch.utils.data import get_worker_info
 from recordio.errors import InvalidError
 from recordio.integrations.torch.ranks import Place, Placement
 from recordio.integrations.torch.tensors import tensor_of, tensor_on_arrival, with_tensors
+from recordio.pipeline.chain import Chain
 from recordio.pipeline.workers import worker_steps
 
 
@@ -57,29 +59,34 @@ class Steps:
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._steps: Generator[tuple[Any, Any], None, None] | None = None
+        self._answers: Generator[Answer, None, None] | None = None
         self._next = self._stride = 0
 
+    def begin(self, start: Start, worker: int) -> Iterator[Answer]:
+        self.close()
+        self._next, self._stride = worker, start.workers
+        self._answers = _answers(self._placement.placed(start.place), start, worker)
+        return self._answers
+
     def __getitem__(self, turn: Turn) -> Answer | None:
-        if start := turn.start:
-            self.close()
-            pipeline = self._placement.placed(start.place)
-            self._steps = worker_steps(
-                pipeline, start.state, turn.number, start.workers, start.epoch
-            )
-            self._next, self._stride = turn.number, start.workers
-        if self._steps is None or turn.number != self._next:
+        if turn.start:
+            self.begin(turn.start, turn.number)
+        if self._answers is None or turn.number != self._next:
             raise InvalidError("DataLoader didn't deal the steps to its workers in turn.")
         self._next += self._stride
-        convert = tensor_on_arrival if get_worker_info() else tensor_of
-        for record, state in self._steps:
-            return Answer(with_tensors(record, convert), state)
-        return None
+        return next(self._answers, None)
 
     def close(self) -> None:
-        steps, self._steps = self._steps, None
-        if steps:
-            steps.close()
+        answers, self._answers = self._answers, None
+        if answers:
+            answers.close()
+
+
+def _answers(pipeline: Chain, start: Start, worker: int) -> Generator[Answer, None, None]:
+    convert = tensor_on_arrival if get_worker_info() else tensor_of
+    with closing(worker_steps(pipeline, start.state, worker, start.workers, start.epoch)) as steps:
+        for record, state in steps:
+            yield Answer(with_tensors(record, convert), state)
 
 
 def unchanged(answer: Answer | None) -> Answer | None:
