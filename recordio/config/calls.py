@@ -51,7 +51,7 @@ class Call:
         if registered not in registry:
             reason = f"{registered!r} is not in the registry. {suggest(registered, registry)}"
             table.refuse(reason, *table.pick("function"))
-        self._function = registry[registered]
+        self._function: Any = registry[registered]
         if inspect.isclass(self._function):
             _check_arguments(table, self._function, 0, self._params)
             with table.blamed():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import recordio
 from recordio.config.tables import MODES, Kinds, Table, in_order
@@ -14,6 +14,8 @@ from recordio.pipeline.steps import digest
 MOST_DEPTH = 16
 MOST_USES = 10_000
 
+# Training keeps the proportions, and evaluation sees every record.
+_STOPS = {"train": "first", "eval": "all"}
 _KINDS: dict[str, Kinds] = {
     "path": {
         "path": str | os.PathLike | list,
@@ -99,14 +101,15 @@ class Sources:
             return prepare(name, self._open(name))
         members = {member: self.build(member, prepare) for member in self._members[name]}
         weights = table.get("mix") if isinstance(table.get("mix"), Mapping) else None
-        stop = table.get("stop", "first" if self._mode == "train" else "all")
+        stop: Literal["first", "all"] = table.get("stop", _STOPS[self._mode])
         for member, dataset in members.items():
             if stop == "first" and (not weights or weights[member]) and not dataset:
                 table.refuse(f"{member!r} has no records for this rank, and would end the mix.")
         options = table.pick("source_key", "fill", "reweight")
         with table.blamed():
             seed = seed_for(self._seed, "mix", name)
-            return recordio.mix(members, weights, seed=seed, stop=stop, **options)
+            mixed: Dataset = recordio.mix(members, weights, seed=seed, stop=stop, **options)
+        return mixed
 
     def _open(self, name: str) -> Dataset:
         table, kind = self.tables[name], self._kinds[name]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from recordio.arguments import one_of, whole_number
 from recordio.config.calls import FILTER_KEYS, Call, Registry, runs_in
@@ -114,20 +114,23 @@ class _Stages:
         if (shuffle := table.get("shuffle", True)) is not False:
             with table.blamed("shuffle"):
                 seed = seed_for(self._seed, "shuffle", name, self._rank)
-                records = records.shuffle(seed, **({} if shuffle is True else shuffle))
+                how = {} if shuffle is True else shuffle
+                records = records.shuffle(
+                    seed, blocks=how.get("blocks"), block_size=how.get("block_size")
+                )
         with table.blamed():
             epochs = table.get("epochs")
             return records.repeat(None if epochs is None else whole_number("epochs", epochs, 1))
 
-    def _cached(self, name: str, records: Dataset) -> Any:
+    def _cached(self, name: str, records: Dataset) -> Dataset:
         cache = self._table.get("cache", False)
         if isinstance(cache, bool):
-            return records.cache() if cache else records
+            return cast(Dataset, records.cache()) if cache else records
         folder = absolute(self._table.paths(cache))
         with storage_errors(folder):
             os.makedirs(folder, exist_ok=True)
         shard = f".{self._rank}-of-{self._ranks}" * (self._ranks > 1)
-        return records.cache(os.path.join(folder, f"{name}.{self._mode}{shard}"))
+        return cast(Dataset, records.cache(os.path.join(folder, f"{name}.{self._mode}{shard}")))
 
 
 class _AllOf:

@@ -161,4 +161,4 @@ def in_order(needs: Mapping[str, Iterable[str]], tables: Mapping[str, Table]) ->
         return list(graphlib.TopologicalSorter(graph).static_order())
     except graphlib.CycleError as error:
         cycle = error.args[1]
-    tables[cycle[0]].refuse(f"it is part of a cycle: {' -> '.join(cycle)}.")
+    raise InvalidError(f"{tables[cycle[0]].place()}: it is part of a cycle: {' -> '.join(cycle)}.")

@@ -29,7 +29,7 @@ class _Only(NamedTuple):
     def deal(self, rows: Positions, draws: Positions) -> Dealt:
         yield self.source, rows, draws
 
-    def count(self, draws: int) -> Iterator[tuple[int, int]]:
+    def tally(self, draws: int) -> Iterator[tuple[int, int]]:
         """How many of the first draws go to each source."""
         yield self.source, draws
 
@@ -47,7 +47,7 @@ class _Turns(NamedTuple):
             at = turns == turn
             yield self.sources[turn], rows[at], laps[at]
 
-    def count(self, draws: int) -> Iterator[tuple[int, int]]:
+    def tally(self, draws: int) -> Iterator[tuple[int, int]]:
         laps, extra = divmod(draws, len(self.sources))
         return ((source, laps + (turn < extra)) for turn, source in enumerate(self.sources))
 
@@ -92,11 +92,11 @@ class _Fork(NamedTuple):
         luck: int = permute(np.array([stretch], np.int64), NEVER, self.seed, self.tweak).item()
         return first + luck % (stop - first)
 
-    def count(self, draws: int) -> Iterator[tuple[int, int]]:
+    def tally(self, draws: int) -> Iterator[tuple[int, int]]:
         stretch = draws * self.share // self.total
         rare = stretch + (draws > self._slot(stretch))
-        yield from self.rare.count(rare)
-        yield from self.common.count(draws - rare)
+        yield from self.rare.tally(rare)
+        yield from self.common.tally(draws - rare)
 
     def first_miss(self, left: Sequence[int]) -> tuple[int, int]:
         rare, rare_source = self.rare.first_miss(left)
@@ -143,7 +143,7 @@ class Phase(NamedTuple):
 
     def taken_at(self, position: int) -> Positions:
         taken = self.taken.copy()
-        for source, count in self.draws.count(position - self.start):
+        for source, count in self.draws.tally(position - self.start):
             taken[source] += count
         return taken
 

@@ -15,7 +15,7 @@ from recordio.pipeline.tasks import Task
 
 
 class Label:
-    def __init__(self, source: str, source_key: Name | None, fill: Mapping[Name, Any]) -> None:
+    def __init__(self, source: str, source_key: Name | None, fill: Mapping[str, Any]) -> None:
         self._source = source
         self._source_key = source_key
         self._fill = dict(fill)

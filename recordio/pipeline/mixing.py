@@ -64,15 +64,15 @@ class Mix(Router):
         super().__init__(*inputs, settings=recipe.settings)
         self.endless = recipe.endless(inputs)
         self.taken = (0,) * len(inputs)
-        self._recipe = recipe
+        self.recipe = recipe
 
     def _schedule(self, taken: Sequence[int], shares: Shares) -> Schedule:
         ends = [node.end for node in self.inputs]
-        return Schedule(ends, taken, shares, self._recipe.seed, self._recipe.stop == "all")
+        return Schedule(ends, taken, shares, self.recipe.seed, self.recipe.stop == "all")
 
     @lazy
     def schedule(self) -> Schedule:
-        return self._schedule(self.taken, self._recipe.shares)
+        return self._schedule(self.taken, self.recipe.shares)
 
     @lazy
     def length(self) -> int | None:
@@ -96,14 +96,14 @@ class Mix(Router):
 
     @property
     def state_key(self) -> str:
-        return self._recipe.state_key(self.inputs)
+        return self.recipe.state_key(self.inputs)
 
     def save(self, index: int) -> Any:
-        return index, self._recipe.shares, self.taken
+        return index, self.recipe.shares, self.taken
 
     def restore(self, state: Any) -> tuple[Node, int]:
         index, shares, taken = state
-        if self._recipe.changes(shares):
+        if self.recipe.changes(shares):
             taken = self._schedule(taken, shares).taken_at(index).tolist()
         return Node.restore(self.replace(taken=tuple(taken)), index)
 
@@ -119,14 +119,14 @@ class StreamMix(Step):
     def __init__(self, inputs: Sequence[Step], recipe: _Recipe) -> None:
         super().__init__(*inputs, settings=recipe.settings)
         self.endless = recipe.endless(inputs)
-        self._recipe = recipe
+        self.recipe = recipe
 
     @property
     def state_key(self) -> str:
-        return self._recipe.state_key(self.inputs)
+        return self.recipe.state_key(self.inputs)
 
     def stream(self, run: Run, state: Any) -> Items:
-        recipe, shares = self._recipe, self._recipe.shares
+        recipe, shares = self.recipe, self.recipe.shares
         live = drawn_sources(shares, len(self.inputs))
         position, saved, start, saved_live, states = state or (0, shares, 0, live, None)
         start, live = (position, live) if recipe.changes(saved) else (start, tuple(saved_live))
@@ -147,7 +147,7 @@ class StreamMix(Step):
         run.limited = any(side.limited for side in runs)
 
     def _sources(self, live: Sequence[int], start: int, position: int) -> Iterator[int]:
-        draws = draws_among(live, self._recipe.shares, self._recipe.seed, start)
+        draws = draws_among(live, self.recipe.shares, self.recipe.seed, start)
         rows = np.arange(_DRAWS_AT_ONCE, dtype=np.int64)
         for first in count(position - start, _DRAWS_AT_ONCE):
             sources = np.empty_like(rows)
@@ -157,6 +157,17 @@ class StreamMix(Step):
 
     def spec(self) -> Any:
         return _shared_spec(self.inputs)
+
+
+def shares_within(step: Step) -> tuple[Shares, ...]:
+    return tuple(inner.recipe.shares for inner in step.walk() if isinstance(inner, Mix | StreamMix))
+
+
+def with_shares(step: Step, saved: Iterator[Shares]) -> Step:
+    """The step as it was when `shares_within` gave `saved`: the same object, if that is as now."""
+    if isinstance(step, Mix | StreamMix) and step.recipe.changes(shares := next(saved)):
+        step = step.replace(recipe=step.recipe._replace(shares=shares and tuple(shares)))
+    return step.replace(inputs=tuple(with_shares(inner, saved) for inner in step.inputs))
 
 
 def _shares_of(names: tuple[str, ...], weights: Any) -> Shares:

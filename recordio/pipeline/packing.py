@@ -1,152 +1,32 @@
 """`pack`: sequences of tokens to rows of one length.
 
-A state marks the input before the oldest record that isn't yet in a row, so resuming reads one
-record again after cutting, and one round of bins after fitting.
+A state marks the input before the oldest record that isn't yet wholly in rows, so resuming reads
+one record again after cutting, and one round of bins after fitting.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError
 from recordio.pipeline.batching import Collator
-from recordio.pipeline.collation import _holds
-from recordio.pipeline.fields import Path, describe, field_name, path_text
-from recordio.pipeline.nesting import checked_names, field_at, path_in, with_field
-from recordio.pipeline.steps import Items, Run, Step
+from recordio.pipeline.mixing import shares_within, with_shares
+from recordio.pipeline.nesting import checked_names
+from recordio.pipeline.packed_rows import Array, RowMaker
+from recordio.pipeline.steps import Items, Run, Step, digest
 
 MOST_BINS = 2**16
-MOST_LENGTH = 2**31 - 1
-_ADDED = ("segment_ids", "positions")
+MOST_LENGTH = 2**28
 
-Array = NDArray[Any]
-Sequences = Iterator[tuple[int, list[Array], Any, Any]]
-"""Each record's length and arrays, with the input's states before and after it."""
-
-
-class _Rows:
-    """Takes records apart and puts rows together, for one pass."""
-
-    def __init__(self, length: int, names: Any, pad: Any) -> None:
-        self._length = length
-        self._names = names
-        self._pad = pad
-        self._paths: list[Path] = []
-        self._keys: Any = None
-        self._bare = False
-        self._kinds: list[tuple[np.dtype[Any], tuple[int, ...]]] = []
-        self._pads: list[Any] = []
-        self._ramp = np.arange(length + 1, dtype=np.int32)
-
-    def arrays(self, record: Any) -> list[Array]:
-        """A record's sequences, which are as long as each other. None if they are empty."""
-        if not self._paths:
-            self._find_fields(record)
-        if self._bare:
-            arrays = [record]
-        elif self._keys is not None and type(record) is dict and record.keys() == self._keys:
-            arrays = [record[key] for key in self._keys]
-        else:
-            arrays = self._fields(record)
-        if self._kinds:
-            for array, (dtype, shape) in zip(arrays, self._kinds, strict=False):
-                usual = type(array) is np.ndarray and array.dtype is dtype and array.ndim == 1
-                if not usual or shape or len(array) != len(arrays[0]):
-                    break
-            else:
-                return arrays
-        return self._converted(arrays)
-
-    def _find_fields(self, record: Any) -> None:
-        self._bare = not self._names and not isinstance(record, Mapping)
-        if self._names:
-            self._paths = [path_in(record, name) for name in self._names]
-        else:
-            self._paths = [("tokens",)] if self._bare else list(_leaf_paths(record))
-            if not self._bare and all(len(path) == 1 for path in self._paths):
-                self._keys = dict.fromkeys(record).keys()
-        if not self._paths:
-            raise InvalidError("Can't pack an empty dict.")
-        if clash := next((path[0] for path in self._paths if path[0] in _ADDED), None):
-            raise InvalidError(
-                f"pack() adds a field {clash!r}. Rename yours, or omit it by fields=."
-            )
-
-    def _fields(self, record: Any) -> list[Any]:
-        if not self._names and set(_leaf_paths(record)) != set(self._paths):
-            raise InvalidError(
-                f"The record is {describe(record)}, but those before it have the fields "
-                f"{list(map(path_text, self._paths))}. Name those to pack with fields=."
-            )
-        return [field_at(record, path) for path in self._paths]
-
-    def _converted(self, values: list[Any]) -> list[Array]:
-        arrays = list(map(self._as_array, values, self._paths))
-        for path, array in zip(self._paths, arrays, strict=True):
-            if len(array) != len(arrays[0]):
-                raise InvalidError(
-                    f"Can't pack {field_name(path)} of length {len(array)} beside "
-                    f"{field_name(self._paths[0])} of length {len(arrays[0])}."
-                )
-        if not len(arrays[0]):
-            return arrays  # An empty list has no dtype to judge.
-        kinds = [(array.dtype, array.shape[1:]) for array in arrays]
-        if not self._kinds:
-            self._kinds, self._pads = kinds, list(map(self._pad_for, self._paths, arrays))
-        for path, kind, before in zip(self._paths, kinds, self._kinds, strict=True):
-            if kind != before:
-                raise InvalidError(
-                    f"Can't pack {field_name(path)}: its tokens are {kind[0]} of shape {kind[1]}, "
-                    f"after {before[0]} of shape {before[1]}. Convert it in a map() first."
-                )
-        return arrays
-
-    def _as_array(self, value: Any, path: Path) -> Array:
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            array = np.empty(())
-        if not array.ndim or array.dtype.kind in "OSU":
-            advice = "Tokenize it in a map()" + ", or omit it by fields=" * (not self._bare)
-            raise InvalidError(
-                f"Can't pack {field_name(() if self._bare else path)}: it is {describe(value)}, "
-                f"not a sequence of numbers. {advice}."
-            )
-        return array
-
-    def _pad_for(self, path: Path, array: Array) -> Any:
-        pad = self._pad.get(path_text(path), 0) if isinstance(self._pad, dict) else self._pad
-        if isinstance(self._pad, dict) and (odd := self._pad.keys() - map(path_text, self._paths)):
-            raise InvalidError(f"pad names {odd.pop()!r}, which isn't among the packed fields.")
-        if not _holds(array.dtype, pad):
-            raise InvalidError(f"Can't pad {field_name(path)}: {pad!r} doesn't fit {array.dtype}.")
-        return pad
-
-    def row(self, pieces: list[list[Array]], sizes: list[int]) -> dict[Any, Any]:
-        ramp, used = self._ramp, sum(sizes)
-        row: dict[Any, Any] = {}
-        for column, (dtype, shape) in enumerate(self._kinds):
-            tokens = np.empty((self._length, *shape), dtype)
-            np.concatenate([piece[column] for piece in pieces], out=tokens[:used])
-            tokens[used:] = self._pads[column]
-            row = with_field(row, self._paths[column], tokens)
-        segments, positions = np.zeros(self._length, np.int32), np.zeros(self._length, np.int32)
-        segments[:used] = ramp[1 : len(sizes) + 1].repeat(sizes)
-        np.concatenate([ramp[:size] for size in sizes], out=positions[:used])
-        row["segment_ids"], row["positions"] = segments, positions
-        return row
-
-
-def _leaf_paths(value: Any, path: Path = ()) -> Iterator[Path]:
-    if not isinstance(value, Mapping):
-        yield path
-        return
-    for key, item in value.items():
-        yield from _leaf_paths(item, (*path, key))
+_Mark = tuple[Any, int, int, int]
+"""The input's state and position, the tokens to skip in the next record, and the rows to skip."""
+_Reach = tuple[Any, int, bool]
+"""The input's state and position after the last record read, and whether the input then ended."""
+_Packed = Iterator[tuple[Any, _Mark, _Reach]]
+_Bin = tuple[list[list[Array]], list[int]]
+"""A row's pieces, and their sizes."""
 
 
 class Pack(Step):
@@ -157,8 +37,8 @@ class Pack(Step):
     ) -> None:
         self._length = whole_number("length", length, least=1)
         self._bins = whole_number("bins", bins, least=1)
-        if self._length >= MOST_LENGTH or self._bins > MOST_BINS:
-            raise InvalidError(f"length must be under {MOST_LENGTH:,}, and bins {MOST_BINS:,}.")
+        if self._length > MOST_LENGTH or self._bins > MOST_BINS:
+            raise InvalidError(f"length may be up to {MOST_LENGTH:,}, and bins {MOST_BINS:,}.")
         self._fits = one_of("method", method, ("cut", "fit")) == "fit"
         self._names = None if fields is None else checked_names("fields", fields)
         self._pad = Collator(pad, None).pad or 0
@@ -166,25 +46,44 @@ class Pack(Step):
         super().__init__(parent, settings=settings if self._fits else settings[:-1])
         self.batched = False
 
+    @property
+    def state_key(self) -> str:
+        # Batches share states across sizes, but a place within a record suits only one size.
+        parent = self.inputs[0]
+        key = parent.fingerprint if parent.batched else parent.state_key
+        return digest(self.name, self.settings, key)
+
     def stream(self, run: Run, state: Any) -> Items:
-        rows = _Rows(self._length, self._names, self._pad)
+        parent, pack = self.inputs[0], self._fit if self._fits else self._cut
+        maker, shares = RowMaker(self._length, self._names, self._pad), shares_within(parent)
+        mark, reach, saved = state or ((None, 0, 0, 0), None, shares)
         ahead = run.child(run.epoch)
-        yield from (self._fit if self._fits else self._cut)(rows, ahead, state)
+        earlier = with_shares(parent, iter(saved))
+        if earlier is not parent or (mark[3] and reach[2]):
+            # A mix has new weights, or the input may have grown. The rows that were begun must be
+            # finished from the same records as before.
+            source = earlier.stream(ahead, mark[0])
+            for row, after, _ in pack(maker, islice(source, reach[1] - mark[1]), mark):
+                yield row, (after, reach, saved)
+            source.close()
+            mark = (*reach[:2], 0, 0)
+        for row, after, reach in pack(maker, parent.stream(ahead, mark[0]), mark):
+            yield row, (after, reach, shares)
         run.limited = ahead.limited
 
-    def _cut(self, rows: _Rows, run: Run, state: Any) -> Items:
-        before, position, offset = state or (None, 0, 0)
+    def _cut(self, maker: RowMaker, items: Iterable[Any], mark: _Mark) -> _Packed:
+        before, position, offset, _ = mark
         pieces: list[list[Array]] = []
         sizes: list[int] = []
         room = self._length
-        for record, after in self.inputs[0].stream(run, before):
-            arrays, size = _take_apart(rows, record, position, offset)
+        for record, after in items:
+            arrays, size = _take_apart(maker, record, position, offset)
             while size - offset >= room:
-                end = offset + room
+                end, reach = offset + room, (after, position + 1, False)
                 pieces.append([array[offset:end] for array in arrays])
                 sizes.append(room)
-                mark = (before, position, end) if end < size else (after, position + 1, 0)
-                yield rows.row(pieces, sizes), mark
+                mark = (before, position, end, 0) if end < size else (*reach[:2], 0, 0)
+                yield maker.row(pieces, sizes), mark, reach
                 pieces, sizes, room, offset = [], [], self._length, end
             if size > offset:
                 pieces.append([array[offset:] for array in arrays] if offset else arrays)
@@ -192,17 +91,16 @@ class Pack(Step):
                 room -= size - offset
             before, position, offset = after, position + 1, 0
         if pieces:
-            yield rows.row(pieces, sizes), (before, position, 0)
+            yield maker.row(pieces, sizes), (before, position, 0, 0), (before, position, True)
 
-    def _fit(self, rows: _Rows, run: Run, state: Any) -> Items:
+    def _fit(self, maker: RowMaker, items: Iterable[Any], mark: _Mark) -> _Packed:
         """Each sequence goes in the fullest bin with room. When none has room, all are emitted."""
         length, count = self._length, self._bins
-        before, position, offset, emitted = state or (None, 0, 0, 0)
-        mark = before, position, offset
-        bins: list[tuple[list[list[Array]], list[int]]] = []
+        before, position, offset, _ = mark
+        bins: list[_Bin] = []
         rooms: list[int] = []  # Each is a bin's room * count + its number, to sort as integers.
-        for record, after in self.inputs[0].stream(run, before):
-            arrays, whole = _take_apart(rows, record, position, offset)
+        for record, after in items:
+            arrays, whole = _take_apart(maker, record, position, offset)
             while offset < whole:
                 size = min(whole - offset, length)
                 at = bisect_left(rooms, size * count)
@@ -210,9 +108,9 @@ class Pack(Step):
                     room = rooms.pop(at)
                 else:
                     if len(bins) == count:
-                        following = before, position, offset
-                        yield from _emit(rows, bins, emitted, mark, following)
-                        bins, rooms, emitted, mark = [], [], 0, following
+                        following = before, position, offset, 0
+                        yield from _emit(maker, bins, mark, following, (after, position + 1, False))
+                        bins, rooms, mark = [], [], following
                     room = length * count + len(bins)
                     bins.append(([], []))
                 insort(rooms, room - size * count)
@@ -223,12 +121,14 @@ class Pack(Step):
                 sizes.append(size)
                 offset += size
             before, position, offset = after, position + 1, 0
-        yield from _emit(rows, bins, emitted, mark, (before, position, 0))
+        yield from _emit(maker, bins, mark, (before, position, 0, 0), (before, position, True))
 
 
-def _take_apart(rows: _Rows, record: Any, position: int, offset: int) -> tuple[list[Array], int]:
+def _take_apart(
+    maker: RowMaker, record: Any, position: int, offset: int
+) -> tuple[list[Array], int]:
     try:
-        arrays = rows.arrays(record)
+        arrays = maker.arrays(record)
     except InvalidError as error:
         error.add_note(f"In pack(), on the record at position {position}.")
         raise
@@ -241,6 +141,10 @@ def _take_apart(rows: _Rows, record: Any, position: int, offset: int) -> tuple[l
     return arrays, size
 
 
-def _emit(rows: _Rows, bins: list[Any], emitted: int, mark: Any, following: Any) -> Items:
+def _emit(
+    maker: RowMaker, bins: list[_Bin], mark: _Mark, following: _Mark, reach: _Reach
+) -> _Packed:
+    before, position, offset, emitted = mark
     for number, (pieces, sizes) in enumerate(bins[emitted:], emitted + 1):
-        yield rows.row(pieces, sizes), (*mark, number) if number < len(bins) else (*following, 0)
+        after = (before, position, offset, number) if number < len(bins) else following
+        yield maker.row(pieces, sizes), after, reach

@@ -1,0 +1,98 @@
+import pickle
+
+import numpy as np
+import pytest
+from support.chains import assert_resumes_everywhere, listed
+
+import recordio
+
+LENGTHS = [5, 0, 1, 3, 8]
+EPISODES = [{"id": k, "x": np.arange(1, n + 1) + 100 * k} for k, n in enumerate(LENGTHS)]
+
+
+def model(episodes, size, stride, drop=False):
+    windows = []
+    for episode in listed(episodes):
+        for start in range(0, len(episode["x"]), stride):
+            real = episode["x"][start : start + size]
+            missing = size - len(real)
+            if not (drop and missing):
+                mask = [True] * len(real) + [False] * missing
+                windows.append({**episode, "x": real + [0] * missing, "mask": mask})
+    return windows
+
+
+@pytest.mark.parametrize("drop", [False, True])
+@pytest.mark.parametrize(("size", "stride"), [(1, 1), (3, 1), (3, 3), (2, 5), (9, 2)])
+def test_windows_match_the_model_and_resume_anywhere(size, stride, drop):
+    expected, source = model(EPISODES, size, stride, drop), recordio.source(EPISODES)
+    windows = pickle.loads(pickle.dumps(source.windows("x", size, stride, drop_remainder=drop)))
+    assert len(windows) == len(expected)
+    assert listed(windows[::-1]) == expected[::-1]
+    assert_resumes_everywhere(windows, expected)
+    assert_resumes_everywhere(
+        source.filter(len).windows("x", size, stride, drop_remainder=drop), expected
+    )
+
+
+def test_stored_windows_shuffle_across_episodes_in_every_epoch(tmp_path):
+    recordio.write(tmp_path / "d", EPISODES, shard_records=2)
+    episodes = recordio.open(tmp_path / "d").shuffle(5)
+    expected = model(episodes, 3, 1)
+    for options in ({}, {"blocks": 2, "block_size": 4}):
+        order = recordio.source(range(len(expected))).shuffle(1, **options).repeat(2)
+        windows = episodes.windows("x", 3).shuffle(1, **options).repeat(2)
+        assert listed(windows) == [expected[position] for position in order]
+    assert windows.locate(4).position == windows[4]["id"]
+    assert windows.batch(6)[0]["mask"].shape == (6, 3)
+
+
+@pytest.mark.parametrize(
+    ("pad", "padding"), [(-1, ([-1, -1], b"", {"r": -1.0})), ("edge", ([3, 4], b"b", {"r": 0.5}))]
+)
+def test_nested_arrays_frames_and_lists_of_steps_are_padded(pad, padding):
+    steps = {"pose": np.array([[1, 2], [3, 4]], np.int8), "jpeg": [b"a", b"b"]}
+    episode = {"e": {"steps": steps, "task": "lift"}, "log": [{"r": 0.0}, {"r": 0.5}]}
+    window = recordio.source([episode]).windows(["e/steps", "log"], 2, pad=pad, mask_key="m")[1]
+    cut = {"pose": [[3, 4], padding[0]], "jpeg": [b"b", padding[1]]}
+    assert listed([window]) == [
+        {"e": {"steps": cut, "task": "lift"}, "log": [{"r": 0.5}, padding[2]], "m": [True, False]}
+    ]
+    assert window["e"]["steps"]["pose"].dtype == np.int8
+
+
+def test_changing_a_window_changes_no_other():
+    first, second = recordio.source([{"x": np.ones(4), "goal": [1]}]).windows("x", 2).read([0, 1])
+    first["x"][:], first["goal"][0] = 7, 7
+    assert listed([second]) == [{"x": [1, 1], "goal": [1], "mask": [True, True]}]
+
+
+def test_given_lengths_spare_the_scan_and_are_checked():
+    read = []
+    source = recordio.source(EPISODES).map(lambda episode: read.append(episode["id"]) or episode)
+    assert source.windows("x", 2, lengths=LENGTHS)[6]["id"] == 3
+    assert read == [3]
+    with pytest.raises(ValueError, match="5 steps, not the 4"):
+        source.windows("x", 2, lengths=[4, *LENGTHS[1:]])[0]
+    with pytest.raises(ValueError, match="each of 5 episodes"):
+        source.windows("x", 2, lengths=[1])
+
+
+def test_a_skipped_episode_has_no_windows():
+    source = recordio.source(EPISODES).map(lambda e: 1 / (e["id"] - 3) and e, on_error="skip")
+    assert listed(source.windows("x", 2)) == model(EPISODES[:3] + EPISODES[4:], 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("episode", "message"),
+    [
+        ({"y": [1]}, "no field 'x'"),
+        ({"x": 3}, "'x'.*of type int"),
+        ({"x": {"a": [1], "b": [1, 2]}}, "'x/b' has 2"),
+        ({"x": [1], "mask": 1}, "mask_key"),
+    ],
+)
+def test_a_bad_episode_is_named(episode, message):
+    with pytest.raises(recordio.Error, match=message) as caught:
+        len(recordio.source([{"x": [1]}, episode]).windows("x", 2))
+    assert "position 1" in caught.value.__notes__[0]
