@@ -15,7 +15,7 @@ import numpy as np
 
 from recordio.errors import InvalidTypeError
 from recordio.interop.arrow import Shape, infer_schema, to_batch
-from recordio.interop.arrow_types import pa
+from recordio.interop.arrow_types import BARE, MARK, pa
 from recordio.pipeline.nodes import Node, Rows, as_array
 from recordio.pipeline.order import require_end
 from recordio.pipeline.steps import Run
@@ -153,8 +153,9 @@ def _cast_column(batch: Any, field: Any, stretch: range) -> Any:
 
 def _from_engine(node: Node, stretch: range, schema: Any) -> Any | None:
     """The batch with no object made per record; None unless all have just this schema's fields."""
-    collated = node.collate(Rows(as_array(stretch)), None) if node.collates else None
-    columns = _columns(collated, schema)
+    if not node.collates or (schema.metadata or {}).get(MARK) == BARE:
+        return None
+    columns = _columns(node.collate(Rows(as_array(stretch)), None), schema)
     return pa.RecordBatch.from_arrays(columns, schema=schema) if columns else None
 
 

@@ -70,7 +70,12 @@ def _stream_records(table: Any) -> Iterable[Any]:
         raise InvalidTypeError(
             f"This {type(table).__name__} can't be read as an Arrow table: {error}"
         ) from None
-    return (row for batch in batches for piece in slices(batch) for row in to_records(piece))
+    # pandas adds a frame's row labels as a column, even when they have no name.
+    is_frame = _is_instance(table, "pandas", "DataFrame")
+    labels = {f"__index_level_{n}__" for n in range(table.index.nlevels)} if is_frame else ()
+    kept = [n for n, name in enumerate(batches.schema.names) if name not in labels]
+    pieces = (piece for batch in batches for piece in slices(batch.select(kept)))
+    return (row for piece in pieces for row in to_records(piece))
 
 
 def slices(table: Any) -> Iterator[Any]:

@@ -121,6 +121,8 @@ def test_empty_bare_and_endless_datasets(tmp_path):
     ds = stored(tmp_path, [b"a", b"b"])
     assert pa.table(ds).to_pydict() == {"value": [b"a", b"b"]}
     assert len(pa.table(ds[:0])) == 0
+    recordio.write(tmp_path / "copy", pa.table(ds))
+    assert list(recordio.open(tmp_path / "copy")) == [b"a", b"b"]
     with pytest.raises(recordio.Error, match="needs an end"):
         pa.table(ds.repeat())
 
@@ -136,7 +138,7 @@ ROWS = [{"n": n, "text": None if n == 1 else f"t{n}", "list": [n] * (n % 3)} for
         lambda table: table.to_reader(100),
         pl.from_arrow,
         duckdb.from_arrow,
-        lambda table: pd.DataFrame(ROWS),
+        lambda table: pd.DataFrame(ROWS, index=[n * n for n in range(len(ROWS))]),
     ],
     ids=["table", "batch", "reader", "polars", "duckdb", "pandas"],
 )

@@ -96,6 +96,14 @@ def case_records_survive_a_trip_through_ray():
     assert recordio.info("copy").metadata == {"a": 1}
 
 
+def case_fields_that_appear_late_are_kept():
+    records = [{"n": n} if n < 9000 else {"n": n, "late": "x"} for n in range(10_000)]
+    recordio.write("data", records)
+    for blocks in (1, 4):
+        rows = read(recordio.open("data"), blocks).take_all()
+        assert [(r["n"], r.get("late")) for r in rows] == [(r["n"], r.get("late")) for r in records]
+
+
 def case_rays_own_blocks_are_stored_as_values():
     def widen(row):
         n = row["id"]
