@@ -38,9 +38,11 @@ def locked(path: str) -> Iterator["Folder"]:
             folder.settle()
             yield folder
         finally:
-            with suppress(OSError):
-                os.unlink(lock_path)
-            lock.release()
+            try:
+                with suppress(OSError):
+                    os.unlink(lock_path)
+            finally:
+                lock.release()  # even after Ctrl-C, or the caller's clean-up would wait for it
             with suppress(OSError):
                 os.rmdir(folder.work)
 

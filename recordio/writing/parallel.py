@@ -13,7 +13,7 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, Unpack
 
-from recordio.arguments import one_of, thread_count, whole_number
+from recordio.arguments import one_of, thread_count, usable_cores, whole_number
 from recordio.errors import InvalidTypeError, StorageError, storage_errors
 from recordio.format.names import check_split_name
 from recordio.progress import progress_bar
@@ -47,7 +47,7 @@ def write_parts(
     """
     path, inputs = absolute(path), list(inputs)
     one_of("mode", mode, COMMIT_MODES)
-    processes = _cores() if processes is None else whole_number("processes", processes, 1)
+    processes = usable_cores() if processes is None else whole_number("processes", processes, 1)
     # A mistake in the options must show before any finished part is discarded.
     shaping: dict[str, Any] = {**options}
     thread_count(shaping.pop("threads", None))
@@ -76,10 +76,6 @@ def write_parts(
         ]
         run_tasks(_write_part, tasks, processes, "Writing" if progress else None)
         return commit(path, split, parts=len(inputs), mode=mode)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_tasks(

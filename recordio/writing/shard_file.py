@@ -74,6 +74,7 @@ class ShardFile:
         for high in range(len(self._crossings) + 1, (int(offsets[-1]) >> 32) + 1):
             self._crossings.append(self.records + int(np.searchsorted(offsets, high << 32)))
         self._offsets.write(offsets.astype("<u4").tobytes())
+        self._offsets.flush()  # or a forked child would, at its exit
         self.records += len(offsets)
 
     def _emit(self, data: bytes) -> None:

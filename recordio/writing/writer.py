@@ -1,6 +1,7 @@
 """`Writer` and `write`."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import TracebackType
@@ -88,7 +89,7 @@ class Writer:
         self._room = _BATCH_SIZE
         self._encode: Callable[[Any], bytes] = self._encode_first
         self._stored_as_is: type | None = None
-        self._state = "open"
+        self._state, self._pid = "open", os.getpid()
         self._stored = self.resumed = workspace.plan.published
         if mode == "resume":
             with self._storing():
@@ -149,6 +150,8 @@ class Writer:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        if os.getpid() != self._pid:
+            return  # a forked child is leaving its parent's block
         if error is None:
             self.close()
         elif self._state == "open":
@@ -176,6 +179,9 @@ class Writer:
         """Pass on the batch, then run the block. A failure in either ends the writer."""
         if self._state != "open":
             self._refuse_closed()
+        if os.getpid() != self._pid:
+            self.__reduce__()
+        self._state = "busy"
         try:
             with storage_errors(self._path):
                 batch, self._batch, self._room = self._batch, [], _BATCH_SIZE
@@ -186,6 +192,7 @@ class Writer:
         except BaseException:
             self._abandon()
             raise
+        self._state = "open"
 
     def _end(self, state: str) -> None:
         # With no room left, `write` takes its slow path, which checks the state.
@@ -214,6 +221,11 @@ class Writer:
     def _refuse_closed(self) -> NoReturn:
         if self._state == "closed":
             raise InvalidError(f"The writer for {self._path} is closed.")
+        if self._state == "busy":
+            raise InvalidError(
+                f"The writer for {self._path} is in use by another thread, or by the call that a "
+                "signal interrupted. Use it from one place at a time."
+            )
         raise StorageError(
             f"The writer for {self._path} failed earlier and has published nothing. "
             "A new one with mode='resume' continues its work."
