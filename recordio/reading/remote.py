@@ -2,7 +2,7 @@
 
 import errno
 import glob
-import os
+import posixpath
 import weakref
 from collections.abc import Iterable
 from functools import partial
@@ -105,9 +105,9 @@ class _LooseRemote(RemoteCatalog, LooseCatalog):
     def __init__(self, store: Store, urls: list[Url], cache: ShardCache | None) -> None:
         self.store, self.cache = store, cache
         self._urls = {str(url): url for url in urls}
-        self.path = os.path.commonprefix(list(self._urls))
-        if len(self._urls) > 1:
-            self.path = self.path.rpartition("/")[0]
+        self.path = (
+            f"{urls[0].scheme}://{posixpath.commonpath([url.place.lstrip('/') for url in urls])}"
+        )
         self.splits = loose_splits(concurrently(self._describe, urls))
 
     def _describe(self, url: Url) -> tuple[shard.Description, ShardInfo]:

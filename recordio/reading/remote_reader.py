@@ -135,7 +135,8 @@ class RemoteReader(Reader):
         if slot not in shards.slots and self._open_slot(shards, slot):
             return []
         shard = shards.shard_in(slot)
-        assert isinstance(file := shard.file, RemoteFile)
+        file = shard.file
+        assert isinstance(file, RemoteFile)
         record = self._selection.locate(start).record
         low, high = (shard.offsets_at + 4 * n for n in (record, record + stop - start))
         held = file.hold(low, high + 4)

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Protocol
 
@@ -14,6 +15,7 @@ from recordio.storage.mapping import map_file
 
 _OPEN_DESCRIPTORS = 32
 _IDENTITY_SIZE = 64
+_BLOCK = 4 * 2**20
 
 
 class File(Protocol):
@@ -29,6 +31,15 @@ class File(Protocol):
 
     def map(self) -> memoryview | None:
         """The whole file, or None where it can't be mapped."""
+
+
+def blocks_of(file: File) -> Iterator[bytes]:
+    """The whole file, in order. One in a store fetches ahead."""
+    if blocks := getattr(file, "blocks", None):
+        yield from blocks()
+    else:
+        for offset in range(0, file.size, _BLOCK):
+            yield file.read(offset, _BLOCK)
 
 
 class _Descriptor:

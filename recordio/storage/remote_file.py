@@ -74,7 +74,9 @@ class RemoteFile:
         def wait() -> None:
             for offset, start, end, requests in rows:
                 for request in requests:
-                    data = memoryview(self._result(request))[offset - request.start :][: end - start]
+                    data = memoryview(self._result(request))[offset - request.start :][
+                        : end - start
+                    ]
                     buffer[start : start + len(data)] = data
                     offset, start = offset + len(data), start + len(data)
 

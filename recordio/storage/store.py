@@ -111,21 +111,18 @@ class Store:
     def write(self, url: Url, data: bytes) -> None:
         self._start(url, lambda backend: backend.write(url, data)).result()
 
-    def replace(self, url: Url, data: bytes, version: Any) -> bool | None:
+    def replace(self, url: Url, data: bytes, version: Any) -> bool:
         """Write only if the file is still at `version`; None stands for no file.
 
-        Gives None if it can't be known: an attempt whose reply was lost may be what changed it.
+        After False, look at the file: an attempt whose reply was lost may be what changed it.
         """
-        attempts = 0
 
-        async def attempt(backend: Backend) -> bool | None:
-            nonlocal attempts
-            attempts += 1
+        async def attempt(backend: Backend) -> bool:
             try:
                 await backend.replace(url, data, version)
             except Exception as error:
                 if reply_of(error)[0] == 412 or isinstance(error, FileExistsError):
-                    return False if attempts == 1 else None
+                    return False
                 raise
             return True
 

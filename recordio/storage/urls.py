@@ -32,7 +32,9 @@ class Url(NamedTuple):
         match = _SCHEME.match(text)
         assert match
         if "::" in match[0] or re.search(r"::\w+://", text):
-            raise InvalidError("Chained URLs, with '::', can't be used. For a cache, set cache_dir.")
+            raise InvalidError(
+                "Chained URLs, with '::', can't be used. For a cache, set cache_dir."
+            )
         return _split(match[1].lower(), text[match.end() :])
 
     @property

@@ -29,6 +29,9 @@ class Job:
         """Leave the work for a later resume."""
         self._end()
 
+    def flush(self) -> None:
+        """Wait for whatever is still on its way to safety."""
+
     def _own(self, path: str, workspace: Workspace) -> None:
         self._path, self.workspace, self._running_in = path, workspace, os.getpid()
 
@@ -82,13 +85,13 @@ class SplitJob(Job):
                 claims.pop_all()
             elif old and mode == "resume":
                 workspace = folder.workspace(split, "rerun", 0)
-                plan = _finished_plan(path, old, options)
+                plan = finished_plan(path, old, options)
                 _claim_empty(folder, workspace)
                 workspace.plan = plan
             else:
                 generation = max(old.generation if old else -1, *others, -1) + 1
                 workspace = folder.workspace(split, "write", generation)
-                _begin(folder, workspace, _plan(split, mode, options, old, generation))
+                _begin(folder, workspace, new_plan(split, mode, options, old, generation))
         self._own(path, workspace)
 
     def publish(self, records: int) -> None:
@@ -133,7 +136,7 @@ class PartJob(Job):
                 claim_part(folder, workspace)
                 _resume(folder, workspace, options)
             else:
-                plan = _plan(split, mode, options, old, old.generation + 1 if old else 0)
+                plan = new_plan(split, mode, options, old, old.generation + 1 if old else 0)
                 _begin(folder, workspace, plan._replace(part=part))
             claims.pop_all()
         self._own(path, workspace)
@@ -156,7 +159,7 @@ class LoneJob(Job):
             raise _busy(path)
         for leftover in set(os.listdir(workspace.path)) - {"lock"}:
             durable.remove(os.path.join(workspace.path, leftover))
-        workspace.plan = _plan(split, mode, options, None, 0)
+        workspace.plan = new_plan(split, mode, options, None, 0)
         self._own(path, workspace)
 
     def _refuse_existing(self) -> None:
@@ -220,11 +223,11 @@ def _begin(folder: Folder, workspace: Workspace, plan: Plan) -> None:
 
 def _resume(folder: Folder, workspace: Workspace, options: WriteOptions) -> None:
     workspace.load()
-    _check_options(workspace.path, workspace.plan.options, options)
+    check_options(workspace.path, workspace.plan.options, options)
     folder.anchor_work()
 
 
-def _plan(
+def new_plan(
     split: str, mode: str, options: WriteOptions, old: SplitEntry | None, generation: int
 ) -> Plan:
     base, codec = generation, None
@@ -237,16 +240,16 @@ def _plan(
     return Plan(split, None, mode, generation, base, codec, options.summary())
 
 
-def _finished_plan(path: str, old: SplitEntry, options: WriteOptions) -> Plan:
+def finished_plan(path: str, old: SplitEntry, options: WriteOptions) -> Plan:
     """No work is left, so the writer to resume got as far as its commit."""
     if old.last_write is None:
         raise refuse_existing(path, old.name)
-    _check_options(path, old.last_write["options"], options)
-    plan = _plan(old.name, FINISHED, options, old, old.generation)
+    check_options(path, old.last_write["options"], options)
+    plan = new_plan(old.name, FINISHED, options, old, old.generation)
     return plan._replace(published=old.last_write["records"])
 
 
-def _check_options(path: str, before: dict[str, Any], options: WriteOptions) -> None:
+def check_options(path: str, before: dict[str, Any], options: WriteOptions) -> None:
     for name, value in options.summary().items():
         if before.get(name) != value:
             change = "" if name == "metadata" else f" from {before.get(name)!r} to {value!r}"

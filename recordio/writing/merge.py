@@ -2,9 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Any
 
 from recordio.arguments import one_of
+from recordio.contents import SplitInfo
 from recordio.errors import (
     CorruptionError,
     InvalidError,
@@ -13,63 +16,91 @@ from recordio.errors import (
 )
 from recordio.format.shard import SEAL_SIZE
 from recordio.progress import progress_bar
-from recordio.reading.catalog import open_catalog
+from recordio.reading.catalog import ShardCatalog, open_catalog
 from recordio.reading.paths import Path, absolute
 from recordio.storage import durable
-from recordio.storage.files import File
+from recordio.storage.files import File, blocks_of
+from recordio.storage.urls import is_url
 from recordio.writing.folder import locked, sole_run
 from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.publishing import Delivery, publish, refuse_existing
 from recordio.writing.workspace import FinishedShard
 
-_BLOCK = 4 * 2**20
+_Sources = list[tuple[ShardCatalog, SplitInfo]]
 
 
 def merge(
-    path: Path, inputs: Iterable[Path], *, mode: CommitMode = "create", progress: bool = True
+    path: Path,
+    inputs: Iterable[Path],
+    *,
+    mode: CommitMode = "create",
+    progress: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> int:
     """Join datasets or lone shards into the dataset at `path`, and return the record count.
 
     Splits of one name are joined in the order of `inputs`. Each shard's digest is checked as it is
-    copied. `mode` says what happens to a split that `path` already has.
+    copied. `mode` says what happens to a split that `path` already has. `storage_options`
+    serve every path that is a URL.
     """
-    path = absolute(path)
     one_of("mode", mode, COMMIT_MODES)
     if isinstance(inputs, str | os.PathLike):
         raise InvalidTypeError("inputs must be a list of paths.")
-    catalogs = [open_catalog(each) for each in inputs]
+    catalogs = [open_catalog(each, storage_options) for each in inputs]
     sources = [(c, split) for c in catalogs for name, split in c.splits.items() if name != "all"]
     if not sources:
         raise InvalidError("There is nothing to merge.")
+    deliveries = {split.name: Delivery(split.name, mode, [], {}) for _, split in sources}
+    for _, split in sources:
+        deliveries[split.name].metadata.update(split.metadata)
+    if is_url(path):
+        from recordio.writing.remote_folder import RemoteFolder
+        from recordio.writing.remote_parts import RemoteMerge
+
+        remote = RemoteFolder(path, storage_options)
+        with storage_errors(remote.path), closing(RemoteMerge(remote, deliveries, mode)) as target:
+            for name, shard in _copies(sources, target.copy_path, progress):
+                target.spools[name].send(shard)
+            target.publish(list(deliveries.values()))
+    else:
+        _merge_locally(absolute(path), sources, deliveries, progress)
+    return sum(split.num_examples for _, split in sources)
+
+
+def _merge_locally(
+    path: str, sources: _Sources, deliveries: dict[str, Delivery], progress: bool
+) -> None:
     with locked(path) as folder:
         for _, split in sources:
-            if mode == "create" and split.name in folder.splits():
+            if deliveries[split.name].mode == "create" and split.name in folder.splits():
                 raise refuse_existing(path, split.name)
 
-    deliveries = {split.name: Delivery(split.name, mode, [], {}) for _, split in sources}
-    size = sum(shard.size for _, split in sources for shard in split.shards)
-    copied = 0
     with sole_run(path, "all", "merge") as workspace:
-        with storage_errors(path), progress_bar("Merging", size, progress) as advance:
-            for catalog, split in sources:
-                delivery = deliveries[split.name]
-                delivery.metadata.update(split.metadata)
-                for number in range(len(split.shards)):
-                    file = catalog.open_shard(split.name, number).file
-                    delivery.shards.append(_copy(file, workspace.done_path(copied), advance))
-                    copied += 1
+        with storage_errors(path):
+            for name, shard in _copies(sources, workspace.done_path, progress):
+                deliveries[name].shards.append(shard)
         with locked(path) as folder:
             workspace.release()
             folder.anchor_work()
             publish(folder, list(deliveries.values()), [workspace])
-    return sum(split.num_examples for _, split in sources)
+
+
+def _copies(
+    sources: _Sources, path_of: Callable[[int], str], progress: bool
+) -> Iterator[tuple[str, FinishedShard]]:
+    """Each shard's split, and a checked copy of the shard."""
+    size = sum(shard.size for _, split in sources for shard in split.shards)
+    shards = ((c, split.name, n) for c, split in sources for n in range(len(split.shards)))
+    with progress_bar("Merging", size, progress) as advance:
+        for copied, (catalog, name, number) in enumerate(shards):
+            yield name, _copy(catalog.open_shard(name, number).file, path_of(copied), advance)
 
 
 def _copy(source: File, path: str, advance: Callable[[int], None]) -> FinishedShard:
     target, digest = durable.Appender(path), hashlib.sha256()
     try:
-        for offset in range(0, source.size, _BLOCK):
-            block = source.read(offset, _BLOCK)
+        for block in blocks_of(source):
+            offset = target.size
             digest.update(memoryview(block)[: max(0, source.size - SEAL_SIZE - offset)])
             target.append(block)
             advance(len(block))

@@ -7,7 +7,7 @@ import pathlib
 import pickle
 import signal
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection, wait
@@ -19,6 +19,7 @@ from recordio.format.names import check_split_name
 from recordio.progress import progress_bar
 from recordio.reading.paths import Path, absolute
 from recordio.storage import durable
+from recordio.storage.urls import is_url
 from recordio.writing.folder import Folder, locked, sole_run
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
 from recordio.writing.parts import commit, discard_parts, finished_parts
@@ -45,23 +46,41 @@ def write_parts(
     After a failure or a kill, the same call again runs only the inputs that weren't finished.
     The other options are `Writer`'s.
     """
-    path, inputs = absolute(path), list(inputs)
+    path, inputs = path if is_url(path) else absolute(path), list(inputs)
     one_of("mode", mode, COMMIT_MODES)
     processes = usable_cores() if processes is None else whole_number("processes", processes, 1)
     # A mistake in the options must show before any finished part is discarded.
     shaping: dict[str, Any] = {**options}
     thread_count(shaping.pop("threads", None))
+    shaping.pop("storage_options", None)
     if unknown := shaping.keys() - WriteOptions._fields:
         raise InvalidTypeError(f"write_parts has no option {min(unknown)!r}.")
     labels = _labels(function, inputs, [mode, WriteOptions.checked(**shaping).summary()])
     check_split_name(split)
-    with locked(path) as folder:
-        if split in folder.splits() and mode == "create":
-            raise refuse_existing(path, split)
     if not inputs:
         return write(path, [], split, mode=mode, **options)
 
     options = {"threads": 1, **options} if processes > 1 else options
+
+    def run_all_but(done: Container[int]) -> None:
+        tasks = [
+            (path, split, mode, part, function, inputs[part], labels[part], options)
+            for part in range(len(inputs))
+            if part not in done
+        ]
+        run_tasks(_write_part, tasks, processes, "Writing" if progress else None)
+
+    if is_url(path):
+        from recordio.writing.remote_folder import RemoteFolder
+        from recordio.writing.remote_parts import commit_parts, keep_labelled
+
+        remote = RemoteFolder(path, options.get("storage_options"))
+        remote.existing(split, mode)
+        run_all_but(keep_labelled(remote, split, labels))
+        return commit_parts(remote, split, len(inputs), mode)
+    with locked(path) as folder:
+        if split in folder.splits() and mode == "create":
+            raise refuse_existing(path, split)
     with sole_run(path, split, "write_parts"):
         done = {
             part
@@ -69,12 +88,7 @@ def write_parts(
             if part < len(labels) and _read_label(workspace.label_path) == labels[part]
         }
         discard_parts(path, split, keep=done)
-        tasks = [
-            (path, split, mode, part, function, inputs[part], labels[part], options)
-            for part in range(len(inputs))
-            if part not in done
-        ]
-        run_tasks(_write_part, tasks, processes, "Writing" if progress else None)
+        run_all_but(done)
         return commit(path, split, parts=len(inputs), mode=mode)
 
 
@@ -152,6 +166,12 @@ def _write_part(
     except Exception as error:
         error.add_note(f"This happened in part {part}, for the input {value!r:.200}.")
         raise
+    if is_url(path):
+        from recordio.writing.remote_folder import RemoteFolder
+        from recordio.writing.remote_parts import label_part
+
+        label_part(RemoteFolder(path, options.get("storage_options")), split, part, label)
+        return
     # Losing the label only costs a rerun, so it isn't synced.
     with storage_errors(path):
         file = durable.Appender(Folder(path).workspace(split, "part", part).label_path)

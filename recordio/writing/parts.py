@@ -9,6 +9,7 @@ from recordio.errors import InvalidError, NotFoundError
 from recordio.format.names import check_split_name
 from recordio.reading.paths import Path, absolute
 from recordio.storage import durable
+from recordio.storage.urls import is_url
 from recordio.writing.folder import Folder, locked
 from recordio.writing.jobs import claim_part
 from recordio.writing.options import COMMIT_MODES, CommitMode
@@ -16,14 +17,27 @@ from recordio.writing.publishing import Delivery, publish
 from recordio.writing.workspace import Workspace
 
 
-def commit(path: Path, split: str = "train", *, parts: int, mode: CommitMode | None = None) -> int:
+def commit(
+    path: Path,
+    split: str = "train",
+    *,
+    parts: int,
+    mode: CommitMode | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> int:
     """Publish parts 0 to `parts` - 1 of a split, in order, and return their record count.
 
     Each must have been finished by a `Writer(path, split, part=k)`. The mode is by default the one
     that the parts were written in.
     """
     counts = {check_split_name(split): whole_number("parts", parts, least=1)}
-    return commit_splits(absolute(path), counts, one_of("mode", mode, (*COMMIT_MODES, None)))
+    one_of("mode", mode, (*COMMIT_MODES, None))
+    if is_url(path):
+        from recordio.writing.remote_folder import RemoteFolder
+        from recordio.writing.remote_parts import commit_parts
+
+        return commit_parts(RemoteFolder(path, storage_options), split, counts[split], mode)
+    return commit_splits(absolute(path), counts, mode)
 
 
 def commit_splits(

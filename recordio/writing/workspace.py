@@ -39,6 +39,20 @@ class Plan(NamedTuple):
     """In the mode FINISHED, the records that were committed."""
 
 
+def parse_plan(path: str, split: str, document: dict[str, Any]) -> Plan:
+    documents.check_version(path, member(document, "version", int))
+    plan = Plan(*(document[name] for name in Plan._fields))
+    for name in "generation", "base", "published", *(["part"] * (plan.part is not None)):
+        member(document, name, int)
+    member(document, "options", dict)
+    # The split's name becomes part of the shards' paths.
+    if plan.split != split:
+        raise ValueError("it is for another split")
+    if plan.mode not in COMMIT_MODES or plan.codec not in (*documents.CODECS, None):
+        raise ValueError("its mode or codec is unknown")
+    return plan
+
+
 class FinishedShard(NamedTuple):
     path: str
     size: int
@@ -96,25 +110,15 @@ class Workspace:
                 if not all(entry.is_file(follow_symlinks=False) for entry in entries):
                     raise ValueError("not all in its folder are plain files")
             file = LocalFile(self._plan_path)
-            self.plan = self._parse_plan(documents.load(file.read(0, _MAX_PLAN_SIZE)))
+            split = os.path.basename(self.path).partition("@")[0]
+            self.plan = parse_plan(
+                self._plan_path, split, documents.load(file.read(0, _MAX_PLAN_SIZE))
+            )
         except (KeyError, ValueError) as error:
             raise CorruptionError(
                 f"{self._plan_path} can't be used ({error}). Remove {self.path} to start again."
             ) from None
         return True
-
-    def _parse_plan(self, document: dict[str, Any]) -> Plan:
-        documents.check_version(self._plan_path, member(document, "version", int))
-        plan = Plan(*(document[name] for name in Plan._fields))
-        for name in "generation", "base", "published", *(["part"] * (plan.part is not None)):
-            member(document, name, int)
-        member(document, "options", dict)
-        # The split's name becomes part of the shards' paths.
-        if plan.split != os.path.basename(self.path).partition("@")[0]:
-            raise ValueError("it is for another split")
-        if plan.mode not in COMMIT_MODES or plan.codec not in (*documents.CODECS, None):
-            raise ValueError("its mode or codec is unknown")
-        return plan
 
     def remove(self) -> None:
         """What a crash leaves of it still resumes rightly, if from further back."""

@@ -13,6 +13,7 @@ from recordio.errors import Error, InvalidError, InvalidTypeError, StorageError,
 from recordio.format.names import SHARD_SUFFIX, check_split_name
 from recordio.format.values import Packer
 from recordio.reading.paths import Path, absolute
+from recordio.storage.urls import is_url
 from recordio.writing.compressing import CompressingSeries
 from recordio.writing.jobs import Job, LoneJob, PartJob, SplitJob
 from recordio.writing.options import MODES, Mode, WriteOptions
@@ -24,7 +25,7 @@ _BYTES_TYPES = (bytes, bytearray, memoryview)
 
 
 class ShardOptions(TypedDict, total=False):
-    """The options of `Writer` that shape its shards."""
+    """The options of `Writer` that shape and store its shards."""
 
     shard_size: int | str | None
     shard_records: int | None
@@ -32,6 +33,7 @@ class ShardOptions(TypedDict, total=False):
     compression: Literal["zstd"] | None
     metadata: Mapping[str, Any] | None
     threads: int | None
+    storage_options: Mapping[str, Any] | None
 
 
 class Writer:
@@ -52,6 +54,7 @@ class Writer:
         compression: "zstd" compresses each record, with a dictionary trained on the first ones.
         metadata: Any JSON object, for `recordio.info` to give back.
         threads: For compressing and hashing. They never change the result.
+        storage_options: For a `path` that is a URL: the arguments of its fsspec file system.
     """
 
     resumed: int
@@ -70,8 +73,14 @@ class Writer:
         compression: Literal["zstd"] | None = None,
         metadata: Mapping[str, Any] | None = None,
         threads: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._path = absolute(path)
+        self._remote = None
+        if is_url(path):
+            from recordio.writing.remote_folder import RemoteFolder
+
+            self._remote = RemoteFolder(path, storage_options)
+        self._path = self._remote.path if self._remote else absolute(path)
         self._lone = self._path.endswith(SHARD_SUFFIX)
         options = WriteOptions.checked(shard_size, shard_records, codec, compression, metadata)
         if self._lone:
@@ -96,6 +105,10 @@ class Writer:
                 self._stored = self.resumed = self.resumed + self._series.resume()
 
     def _start(self, split: str, mode: str, options: WriteOptions, part: int | None) -> Job:
+        if self._remote:
+            from recordio.writing.remote_jobs import remote_job
+
+            return remote_job(self._remote, split, mode, options, part)
         if part is not None:
             return PartJob(self._path, split, mode, options, whole_number("part", part))
         return (LoneJob if self._lone else SplitJob)(self._path, split, mode, options)
@@ -127,9 +140,13 @@ class Writer:
             self._series.cut()
 
     def flush(self) -> None:
-        """Make what was written so far survive a kill or a power cut, for `mode="resume"`."""
+        """Make what was written so far survive a kill or a power cut, for `mode="resume"`.
+
+        In an object store, that holds only for the shards that are complete.
+        """
         with self._storing():
             self._series.sync()
+            self._job.flush()
 
     def close(self) -> None:
         """Publish the records, or finish the part. It returns once they are safe on disk."""
@@ -280,7 +297,7 @@ def write(
         skipped = sum(1 for _ in itertools.islice(remaining, writer.resumed))
         if skipped < writer.resumed:
             raise InvalidError(
-                f"Can't resume {path}: it already has {writer.resumed} records, and only "
+                f"Can't resume {writer._path}: it already has {writer.resumed} records, and only "
                 f"{skipped} were given."
             )
         writer.write_many(remaining)

@@ -7,10 +7,10 @@ from functools import cache
 from urllib.parse import quote
 
 import pytest
+from support.stores import BUCKET, Proxy, direct, s3_server
 
 import recordio
 from recordio.storage import store
-from support.stores import BUCKET, Proxy, direct, s3_server
 
 _running = ExitStack()
 
@@ -47,7 +47,7 @@ class Remote:
         return sorted(re.findall(f"<Key>{self._folder}/(.*?)</Key>", listing))
 
     def fill(self, records, **options):
-        """Write locally and copy, so that reading is tested apart from writing. Gives the shards."""
+        """Write locally and copy, to test reading apart from writing. Gives the shards."""
         recordio.write(self.local, records, **options)
         for path in self.local.iterdir():
             self.put(path.name, path.read_bytes())
@@ -78,3 +78,9 @@ def numbered(count, size=100):
 
 def send_all(dataset, pipe):
     pipe.send(list(dataset))
+
+
+def fail_once_marked(path):
+    if path.exists():
+        raise RuntimeError(path)
+    return [path.name]

@@ -10,6 +10,7 @@ from recordio.errors import InvalidError, InvalidTypeError, StorageError
 from recordio.format.names import SHARD_SUFFIX, check_split_name
 from recordio.integrations.ray.blocks import block_records
 from recordio.reading.paths import Path, absolute
+from recordio.storage.urls import is_url, redact
 from recordio.writing.attempts import Attempts, Receipt
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
 from recordio.writing.writer import ShardOptions
@@ -40,16 +41,23 @@ class Datasink(ray.data.Datasink):
         min_rows_per_part: int | None = None,
         **options: Unpack[ShardOptions],
     ) -> None:
-        path = absolute(path)
-        if path.endswith(SHARD_SUFFIX):
-            raise InvalidError(f"{path} would be one lone shard. Name a folder: one without .rio.")
+        path = path if is_url(path) else absolute(path)
+        if redact(path).endswith(SHARD_SUFFIX):
+            raise InvalidError(
+                f"{redact(path)} would be one lone shard. Name a folder: one without .rio."
+            )
         for name in sorted(options.keys() - ShardOptions.__annotations__.keys()):
             raise InvalidTypeError(f"Datasink has no option {name!r}.")
         given: dict[str, Any] = {name: options.get(name) for name in WriteOptions._fields}
         WriteOptions.checked(**given)  # here, rather than in every task
         options = {"threads": 1, **options}  # Ray gives a task one core
         mode = one_of("mode", mode, COMMIT_MODES)
-        self._attempts = Attempts(path, check_split_name(split), mode, options)
+        kind = Attempts
+        if is_url(path):
+            from recordio.writing.remote_attempts import RemoteAttempts
+
+            kind = RemoteAttempts
+        self._attempts = kind(path, check_split_name(split), mode, options)
         self._column = column
         self._min_rows = min_rows_per_part
         if min_rows_per_part is not None:

@@ -1,0 +1,168 @@
+"""A dataset in a store, and its commit: one conditional write of the index."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from recordio.errors import ExistsError, InvalidError, StorageError
+from recordio.format.index import INDEX_NAME, SplitEntry, check_entry, pack_index
+from recordio.format.names import SHARD_NAME
+from recordio.reading.remote import read_remote_index
+from recordio.storage.store import StorageOptions, Store
+from recordio.storage.tasks import concurrently
+from recordio.storage.urls import WEB, Url
+from recordio.writing.folder import WORK_FOLDER
+from recordio.writing.publishing import Delivery, delivered, refuse_existing
+from recordio.writing.remote_work import PLAN, Receipt, RemoteWork
+
+# Each failed try means that another writer's commit succeeded.
+_MOST_TRIES = 1000
+PLACES_PER_PART = 100_000
+"""A part doesn't know how many shards come before it, so each has a stretch of places to itself."""
+
+
+class Listing(NamedTuple):
+    """Of one split's unpublished writes."""
+
+    works: list[RemoteWork]
+    receipts: list[Receipt]
+
+
+class RemoteFolder:
+    def __init__(self, path: str, storage_options: StorageOptions | None) -> None:
+        self.url = Url.parse(path)
+        self.path = str(self.url)
+        self.store = Store(storage_options)
+        if self.url.scheme in WEB:
+            raise InvalidError(f"{self.path} is on a web server, which can only be read.")
+
+    def splits(self) -> dict[str, SplitEntry]:
+        return {entry.name: entry for entry in read_remote_index(self.store, self.url)[0] or ()}
+
+    def existing(self, split: str, mode: str) -> SplitEntry | None:
+        old = self.splits().get(split)
+        if old and mode == "create":
+            raise refuse_existing(self.path, split)
+        return old
+
+    def work(self, split: str, kind: str, number: int) -> RemoteWork:
+        return RemoteWork(self.store, self.url, split, kind, number)
+
+    def listing(self, split: str) -> Listing:
+        """The works are not loaded."""
+        names = self.store.names(self.url.child(WORK_FOLDER))
+        names = [name for name in names if name.startswith(f"{split}@")]
+        plans = filter(None, map(PLAN.fullmatch, names))
+        works = [self.work(split, plan["kind"], int(plan["number"])) for plan in plans]
+        works.sort(key=lambda work: work.number)
+        return Listing(works, list(filter(None, map(Receipt.parse, names))))
+
+    def load(self, works: list[RemoteWork], receipts: list[Receipt]) -> list[RemoteWork]:
+        """Those that are still live, with their shards."""
+        by_work: dict[str, list[Receipt]] = {}
+        for receipt in receipts:
+            by_work.setdefault(receipt.work, []).append(receipt)
+
+        def load(work: RemoteWork) -> bool:
+            if found := work.load():
+                work.load_shards(by_work.get(work.name, []))
+            return found
+
+        return [work for work, live in zip(works, concurrently(load, works), strict=True) if live]
+
+    def commit(self, deliveries: list[Delivery], works: list[RemoteWork], unique: bool) -> None:
+        """All the deliveries appear at once, or nothing changes. Their shards are the works'.
+
+        `unique` says that no other write gives shards these names. Finding them in the index then
+        shows that this commit was made already: before a kill, or by a request whose reply was lost.
+        """
+        litter = {r for delivery in deliveries for r in self._litter(delivery.split, works)}
+        work = self.url.child(WORK_FOLDER)
+        for _ in range(_MOST_TRIES):
+            entries, version = read_remote_index(self.store, self.url)
+            splits = {entry.name: entry for entry in entries or ()}
+            if unique and {s.path for d in deliveries for s in d.shards} <= named(splits):
+                break
+            if entries is None:
+                self._refuse_lost_index()
+            # Noted first, so that a kill after the commit doesn't leave them for ever.
+            obsolete = set(
+                filter(None, map(Receipt.for_removal, self._deliver(splits, deliveries)))
+            )
+            concurrently(lambda r: self.store.write(work.child(r.name), b""), obsolete - litter)
+            litter |= obsolete
+            concurrently(RemoteWork.check_live, works)
+            text = pack_index(list(splits.values()))
+            if self.store.replace(self.url.child(INDEX_NAME), text, version):
+                break
+        else:
+            raise StorageError(
+                f"The index of {self.path} keeps changing, so nothing was published."
+            )
+        # The commit stands whatever happens here, and the next one sweeps what is left.
+        with suppress(OSError):
+            concurrently(RemoteWork.end, works)
+            self.sweep(litter)
+
+    def _deliver(self, splits: dict[str, SplitEntry], deliveries: list[Delivery]) -> list[str]:
+        """Change `splits`, and give the names of the shards that this replaces."""
+        obsolete = []
+        for delivery in deliveries:
+            old = splits.get(delivery.split)
+            if old and delivery.mode == "create":
+                raise refuse_existing(self.path, delivery.split)
+            if old and delivery.mode == "overwrite":
+                obsolete += [check_entry(self.path, entry)["file"] for entry in old.shards]
+            splits[delivery.split] = split = delivered(self.path, old, delivery)
+            added = split.shards[-len(delivery.shards) :]
+            for entry, shard in zip(added, delivery.shards, strict=True):
+                entry["file"] = shard.path
+        return obsolete
+
+    def _refuse_lost_index(self) -> None:
+        """Shards that no receipt explains were published once, and a new index would hide them."""
+        shards = set(filter(SHARD_NAME.fullmatch, self.store.names(self.url)))
+        if shards - self._receipted() and not self.splits():
+            raise ExistsError(f"{self.path} has shards but no index. Restore that, or remove them.")
+
+    def _receipted(self, leave_out: frozenset[Receipt] = frozenset()) -> set[str]:
+        receipts = map(Receipt.parse, self.store.names(self.url.child(WORK_FOLDER)))
+        return {receipt.shard for receipt in receipts if receipt and receipt not in leave_out}
+
+    def _litter(self, split: str, spent: list[RemoteWork]) -> list[Receipt]:
+        """The receipts of writes that have ended, or will with this commit."""
+        works, receipts = self.listing(split)
+        names = {work.name for work in spent}
+        others = [work for work in works if work.name not in names]
+        concurrently(RemoteWork.load, others)
+        live = {work.token for work in others}
+        return [receipt for receipt in receipts if receipt.token not in live]
+
+    def sweep(self, receipts: Collection[Receipt]) -> None:
+        """Remove receipts that can never be committed, and the shards that nothing else names."""
+        doomed = {receipt.shard for receipt in receipts}
+        # In this order: a shard goes from having a receipt to being in the index, never back.
+        doomed -= self._receipted(frozenset(receipts))
+        doomed -= named(self.splits())
+        concurrently(self.store.remove, map(self.url.child, doomed))
+        work = self.url.child(WORK_FOLDER)
+        concurrently(self.store.remove, [work.child(receipt.name) for receipt in receipts])
+
+    def check_arrived(self, works: list[RemoteWork]) -> None:
+        def check(receipt: Receipt) -> None:
+            if self.store.size(url := self.url.child(receipt.shard)) != receipt.size:
+                raise StorageError(f"{url} was uploaded and is gone, so nothing was published.")
+
+        concurrently(check, [receipt for work in works for receipt in work.receipts])
+
+
+def named(splits: Mapping[str, SplitEntry]) -> set[Any]:
+    return {str(entry.get("file")) for split in splits.values() for entry in split.shards}
+
+
+def next_place(old: SplitEntry | None, mode: str) -> int:
+    """Places only keep a listing in order. The index has the last word."""
+    if not (old and mode == "append"):
+        return 0
+    names = filter(None, (SHARD_NAME.fullmatch(str(entry.get("file"))) for entry in old.shards))
+    return max([len(old.shards), *(int(name["place"][-18:]) + 1 for name in names)])

@@ -1,0 +1,167 @@
+"""What a store holds of one unpublished write. A store has no locks and no renames, so:
+
+.work/NAME.plan            the plan, and a random token. While it holds the token, the write is live
+.work/NAME@TOKEN@SHARD     an empty receipt, made before that shard is uploaded under its final name
+
+NAME is SPLIT@KIND-NUMBER. Removing the plan ends a write for good, since every commit looks at it
+after reading the index. The shards on its receipts can then go, after the next commit.
+"""
+
+import re
+import secrets
+from collections import Counter
+from typing import Any, NamedTuple
+
+from recordio.errors import CorruptionError, ExistsError
+from recordio.format import documents
+from recordio.format.documents import member
+from recordio.format.names import SHARD_NAME, shard_name
+from recordio.format.shard import read_trailer
+from recordio.storage.remote_file import RemoteFile
+from recordio.storage.store import Store
+from recordio.storage.tasks import concurrently
+from recordio.storage.urls import Url
+from recordio.writing.folder import WORK_FOLDER
+from recordio.writing.workspace import FinishedShard, Plan, parse_plan
+
+_NAME = r"(?P<split>[^@]+)@(?P<kind>[^@]+)-(?P<number>\d{1,20})"
+PLAN = re.compile(rf"{_NAME}\.plan")
+_RECEIPT = re.compile(rf"({_NAME})@(\w+)@(\d{{1,20}})-(\d{{1,30}})-([0-9a-f]{{16}})-(\d{{1,20}})")
+_MAX_PLAN_SIZE = 2**16
+
+
+class Receipt(NamedTuple):
+    work: str
+    token: str
+    sequence: int
+    place: int
+    digest: str
+    size: int
+
+    @staticmethod
+    def parse(name: str) -> "Receipt | None":
+        if not (match := _RECEIPT.fullmatch(name)):
+            return None
+        token, sequence, place, digest, size = match.groups()[-5:]
+        return Receipt(match[1], token, int(sequence), int(place), digest, int(size))
+
+    @staticmethod
+    def for_removal(shard: str) -> "Receipt | None":
+        """One that belongs to no write. None for a file that no commit of ours named."""
+        if not (match := SHARD_NAME.fullmatch(shard)):
+            return None
+        return Receipt.parse(f"{match['split']}@old-0@none@0-{match['place']}-{shard[-20:-4]}-0")
+
+    @property
+    def name(self) -> str:
+        return f"{self.work}@{self.token}@{self.sequence}-{self.place}-{self.digest}-{self.size}"
+
+    @property
+    def shard(self) -> str:
+        return shard_name(self.work.partition("@")[0], self.place, self.digest)
+
+
+class RemoteWork:
+    plan: Plan
+
+    def __init__(self, store: Store, folder: Url, split: str, kind: str, number: int) -> None:
+        self.store, self.folder = store, folder
+        self.split, self.kind, self.number = split, kind, number
+        self.name = f"{split}@{kind}-{number}"
+        self.token = secrets.token_hex(8)
+        self.first_place = 0
+        self.label = ""
+        """Names a finished part's input, so that a rerun can tell whether to keep it."""
+        self.receipts: list[Receipt] = []
+        self.shards: list[FinishedShard] = []
+        """One for each receipt. Their paths are the names in the folder."""
+        self.url = self._inside(f"{self.name}.plan")
+
+    def _inside(self, name: str) -> Url:
+        return self.folder.child(WORK_FOLDER).child(name)
+
+    def _text(self) -> bytes:
+        ours = {"token": self.token, "first_place": self.first_place, "label": self.label}
+        return documents.dump(
+            {"version": documents.VERSION, **self.plan._asdict(), **ours}
+        ).encode()
+
+    def save(self) -> None:
+        """This ends any other write of the same name."""
+        self.store.write(self.url, self._text())
+
+    def save_if_free(self) -> bool:
+        return self.store.replace(self.url, self._text(), None) or self.is_live()
+
+    def _read(self) -> tuple[Plan, str, int, Any] | None:
+        text, _ = self.store.read_all(self.url, _MAX_PLAN_SIZE)
+        if text is None:
+            return None
+        try:
+            document = documents.load(text)
+            return (
+                parse_plan(str(self.url), self.split, document),
+                member(document, "token", str),
+                member(document, "first_place", int),
+                document["label"],
+            )
+        except (KeyError, ValueError) as error:
+            raise CorruptionError(f"{self.url} can't be used ({error}). Remove it.") from None
+
+    def load(self) -> bool:
+        if found := self._read():
+            self.plan, self.token, self.first_place, self.label = found
+        return found is not None
+
+    def is_live(self) -> bool:
+        found = self._read()
+        return found is not None and found[1] == self.token
+
+    def check_live(self) -> None:
+        if not self.is_live():
+            raise ExistsError(
+                f"Another writer has taken over split {self.split!r} of {self.folder}, so this one "
+                "has published nothing."
+            )
+
+    def end(self) -> None:
+        self.store.remove(self.url)
+
+    def load_shards(self, receipts: list[Receipt]) -> None:
+        """Find those that arrived, up to the first gap. `receipts` may include others' too."""
+        ours = sorted(receipt for receipt in receipts if receipt[:2] == (self.name, self.token))
+        copies = Counter(receipt.sequence for receipt in ours)
+        self.receipts, self.shards = [], []
+        for receipt, shard in zip(ours, concurrently(self._look, ours), strict=True):
+            if not shard or receipt.sequence != len(self.shards) or copies[receipt.sequence] > 1:
+                return
+            self.receipts.append(receipt)
+            self.shards.append(shard)
+
+    def _look(self, receipt: Receipt) -> FinishedShard | None:
+        file = RemoteFile(self.store, self.folder.child(receipt.shard), receipt.size)
+        try:
+            trailer = read_trailer(file.path, file.size, file.read)
+        except (FileNotFoundError, CorruptionError):
+            return None
+        return FinishedShard(receipt.shard, receipt.size, trailer)
+
+    def is_complete(self) -> bool:
+        return bool(self.shards) and self.shards[-1].trailer.ends_part
+
+    def add(self, shard: FinishedShard) -> Receipt:
+        """Name the next shard, for `upload`."""
+        sequence = len(self.shards)
+        place, digest = self.first_place + sequence, shard.trailer.sha256[:16]
+        self.receipts.append(Receipt(self.name, self.token, sequence, place, digest, shard.size))
+        self.shards.append(shard._replace(path=self.receipts[-1].shard))
+        return self.receipts[-1]
+
+    def upload(self, receipt: Receipt, path: str) -> None:
+        self.store.write(self._inside(receipt.name), b"")
+        self.store.upload(self.folder.child(receipt.shard), path)
+
+    def disown(self, receipt: Receipt) -> None:
+        """Leave a shard to the sweep that follows the next commit."""
+        self.store.write(self._inside(receipt._replace(token="none").name), b"")
+        self.store.remove(self._inside(receipt.name))
