@@ -25,6 +25,8 @@ _KINDS: dict[str, Kinds] = {
         "io": str,
         "zero_copy": bool,
         "on_error": str,
+        "codec": str,
+        "defaults": Mapping,
         "storage_options": Mapping,
         "cache_dir": str | os.PathLike,
         "cache_size": int | str,

@@ -1,7 +1,8 @@
 """Random chains of steps against a model made of lists.
 
 A model is a function from epoch to list. It takes the order of a shuffle from a bare shuffle of
-range(n), which test_shuffle.py checks, and works out everything else itself.
+range(n), and a mix's draws from a bare mix of names. Their own tests check those, and the model
+works out everything else itself.
 """
 
 import pickle
@@ -9,6 +10,7 @@ import random
 
 import pytest
 from support.chains import assert_resumes_everywhere, listed, our_threads
+from support.packing import packed_model
 
 import recordio
 from recordio.pipeline.workers import SKIPPED, is_distributed, worker_steps
@@ -37,6 +39,22 @@ def fail_on_fives(x):
 def unmasked_sum(step):
     batch, mask = step
     return int(batch[mask].sum())
+
+
+def as_episode(x):
+    return {"steps": spread(x)}
+
+
+def weighed(values):
+    return int(sum(place * value for place, value in enumerate(values, 1)))
+
+
+def row_sum(row):
+    return weighed(row["tokens"]) + weighed(row["segment_ids"]) + weighed(row["positions"])
+
+
+def window_sum(window):
+    return weighed(window["steps"]) + weighed(window["mask"])
 
 
 class Counter:
@@ -159,6 +177,38 @@ class Chain:
 
     def step_prefetch(self, rng, real):
         self.real = real.prefetch(rng.randrange(3))
+
+    def step_mix(self, rng, real):
+        other, left = Chain(rng).grow(1), self.model
+        weights = rng.choice([None, {"a": 1, "b": 1}, {"a": 5, "b": 2}])
+        options = {"seed": rng.randrange(100), "stop": rng.choice(["first", "all"])}
+
+        def model(epoch):
+            sides = {"a": left(epoch), "b": other.model(epoch)}
+            names = {name: recordio.source([name] * len(side)) for name, side in sides.items()}
+            waiting = {name: iter(side) for name, side in sides.items()}
+            return [next(waiting[name]) for name in recordio.mix(names, weights, **options)]
+
+        self.real = recordio.mix({"a": real, "b": other.real}, weights, **options)
+        self.model, self.shuffled = model, self.shuffled or other.shuffled
+
+    def step_pack(self, rng, real):
+        length, method, bins = rng.randint(1, 4), rng.choice(["cut", "fit"]), rng.randint(1, 3)
+        self.then(
+            real.map(spread).pack(length, method=method, bins=bins).map(row_sum),
+            lambda r: list(map(row_sum, packed_model(map(spread, r), length, method, bins))),
+        )
+
+    def step_windows(self, rng, real):
+        size, stride = rng.randint(1, 3), rng.randint(1, 2)
+        if self.indexed and self.shuffled:
+            self.step_cache(rng, real)  # Windows keep the first epoch's order of episodes.
+
+        def model(records):
+            parts = (s[at:][:size] for s in map(spread, records) for at in range(0, len(s), stride))
+            return [weighed(part) + weighed([1] * len(part)) for part in parts]
+
+        self.then(self.real.map(as_episode).windows("steps", size, stride).map(window_sum), model)
 
     def step_join(self, rng, real):
         other, left = Chain(rng).grow(1), self.model
