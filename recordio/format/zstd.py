@@ -8,7 +8,7 @@ import zstandard
 from recordio.engine.constants import EXPANSION_ALLOWANCE, MAX_EXPANSION
 from recordio.engine.kernels import Decompressor
 
-SAMPLE_SIZE = 2 * 2**20
+SAMPLE_SIZE = 2**20
 """Train on the first records that add up to this many bytes."""
 
 _LEVEL = 3
@@ -66,7 +66,9 @@ def train_dictionary(sample: list[bytes], bytes_per_shard: int) -> bytes:
         return b""
     try:
         # With k and d given, zstd skips its slow search for them.
-        trained = zstandard.train_dictionary(size, list(training), k=256, d=8, level=_LEVEL)
+        trained = zstandard.train_dictionary(
+            size, list(training), k=128, d=6, f=17, accel=3, steps=1, split_point=1.0, level=_LEVEL
+        )
     except zstandard.ZstdError:
         return b""
     dictionary = trained.as_bytes()

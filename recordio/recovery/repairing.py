@@ -1,9 +1,9 @@
 """`repair` for our own shards."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, NamedTuple
 
-from recordio.errors import ExistsError, storage_errors
+from recordio.errors import NotFoundError, storage_errors
 from recordio.progress import progress_bar
 from recordio.recovery.findings import Findings
 from recordio.recovery.inventory import Inventory, Member, Place, is_expected, take_inventory
@@ -13,8 +13,7 @@ from recordio.recovery.remains import Remains
 from recordio.recovery.reports import Problem, RepairReport
 from recordio.recovery.salvaging import Salvage
 from recordio.recovery.siblings import Siblings
-from recordio.storage import durable
-from recordio.writing.folder import locked
+from recordio.writing.folder import locked, sole_run
 from recordio.writing.publishing import Delivery, publish
 
 
@@ -32,19 +31,16 @@ def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
         splits = _by_provenance(place, problems)
     else:
         splits = _by_index(place, inventory, problems)
+    if not splits:
+        raise NotFoundError(f"{place.path} has no shards to repair.")
     shards = [shard for split in splits for _, shard in split.sources if shard]
     siblings = Siblings(shards)
     # A generation of its own gives the new shards salts that none of the old ones has.
     generations = [shard.header.description.generation for shard in shards if shard.header]
     generation = (max(generations, default=0) + 1) % 2**62
 
-    with locked(out) as folder:
-        workspace = folder.workspace("all", "repair", 0)
-        durable.make_folder(workspace.path)
-        if not workspace.claim():
-            raise ExistsError(f"Another repair into {out} is still running.")
     deliveries, saved = [], {}
-    try:
+    with sole_run(out, "all", "repair") as workspace:
         size = sum(shard.size for shard in shards)
         with storage_errors(out), progress_bar("Repairing", size, progress) as advance:
             for number, split in enumerate(splits):
@@ -59,20 +55,15 @@ def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
                 saved[split.name] = output.records
         with locked(out) as folder:
             workspace.release()
+            folder.anchor_work()
             publish(folder, deliveries, [workspace])
-    except BaseException:
-        workspace.release()
-        with suppress(OSError), locked(out):
-            if workspace.claim():
-                workspace.remove()
-        raise
     return RepairReport(out, saved, problems)
 
 
 def _absent(place: Place, member: Member) -> list[Problem]:
     findings = Findings(member)
     if place.remains(member.path):
-        findings.whole_shard("swapped", "it is another shard than the index names, and is left out")
+        findings.whole_shard("swapped", "it is not the shard that the index names; repair it alone")
     else:
         findings.whole_shard("missing", "it is missing")
     return findings.problems()
@@ -84,6 +75,7 @@ def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> li
     at_hand = {path: shard for path in paths if (shard := place.remains(path))}
     by_digest = {shard.trailer.sha256: shard for shard in at_hand.values() if shard.trailer}
     splits = {s.name: _Split(s.name, s.codec, s.metadata, []) for s in inventory.splits or ()}
+    bases = {split.name: split.base for split in inventory.splits or ()}
     unused = dict(at_hand)
     for member in inventory.members:
         assert member.expected
@@ -94,7 +86,7 @@ def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> li
                     message = f"{member.path}: its records were found in {moved.path}."
                     problems.append(Problem("swapped", member.path, message, split=member.split))
                 shard, member = moved, member._replace(path=moved.path)
-            elif shard and (shard.trailer or _is_another(shard, member)):
+            elif shard and (shard.trailer or _is_another(shard, member, bases)):
                 shard = None
         unused.pop(member.path, None)
         splits[member.split or ""].sources.append((member, shard))
@@ -104,9 +96,12 @@ def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> li
     return list(splits.values())
 
 
-def _is_another(shard: Remains, member: Member) -> bool:
+def _is_another(shard: Remains, member: Member, bases: dict[str, int]) -> bool:
     """With no trailer there is no digest, and only the header can give a shard away."""
-    return bool(shard.header and shard.header.description.split != member.split)
+    if not shard.header:
+        return False
+    description = shard.header.description
+    return description.split != member.split or description.generation < bases[description.split]
 
 
 def _by_provenance(place: Place, problems: list[Problem]) -> list[_Split]:

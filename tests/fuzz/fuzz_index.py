@@ -1,0 +1,4 @@
+from harness import fuzz
+
+if __name__ == "__main__":
+    fuzz("index")

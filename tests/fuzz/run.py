@@ -1,0 +1,97 @@
+"""Runs every fuzzer on an engine built with AddressSanitizer and UBSan, in build/sanitized.
+
+    python tests/fuzz/run.py --seconds 20 --seed 1     short and seeded
+    python tests/fuzz/run.py --seconds 600             long; its corpus is kept for the next
+
+A failing input is saved under build/fuzz. Pass it to its fuzzer to run it again.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+SANITIZED = ROOT / "build" / "sanitized"
+FINDINGS = ROOT / "build" / "fuzz"
+FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv"
+
+
+def build():
+    """A copy of the source, so that the ordinary build stays as it is."""
+    for stale in SANITIZED.glob("recordio/**/*.py"):
+        stale.unlink()
+    skip = shutil.ignore_patterns("*.so", "__pycache__")
+    for folder in ("recordio", "cli"):
+        shutil.copytree(ROOT / folder, SANITIZED / folder, ignore=skip, dirs_exist_ok=True)
+    if (ROOT / "build" / "cython").is_dir():  # the C that Cython made for the ordinary build
+        shutil.copytree(ROOT / "build/cython", SANITIZED / "build/cython", dirs_exist_ok=True)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy2(ROOT / name, SANITIZED)
+    # Unoptimised, it builds several times faster, and no faulty read is optimised away.
+    (SANITIZED / "setup.py").write_text((ROOT / "setup.py").read_text().replace('"-O2"', '"-O0"'))
+    command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
+    flags = {"CC": "gcc", "CFLAGS": FLAGS, "LDFLAGS": FLAGS}
+    subprocess.run(command, cwd=SANITIZED, env=os.environ | flags, check=True)
+
+
+def sanitized_environment():
+    runtimes = [
+        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    environment = os.environ | {
+        "LD_PRELOAD": " ".join(runtimes),
+        "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1",
+        "UBSAN_OPTIONS": "abort_on_error=1",
+        "PYTHONMALLOC": "malloc",  # or small objects would hide in Python's own arenas
+        "PYTHONPATH": str(SANITIZED),
+        "RECORDIO_ENGINE": "compiled",
+    }
+    probe = "from recordio.engine.native import gather; print(gather.__file__)"
+    command = [sys.executable, "-P", "-c", probe]
+    kernel = Path(subprocess.check_output(command, env=environment, text=True).strip())
+    if SANITIZED not in kernel.parents or b"__asan_report" not in kernel.read_bytes():
+        sys.exit(f"{kernel} is not the sanitized build.")
+    return environment
+
+
+def passes(fuzzer, seconds, seed, environment):
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus = Path(scratch, "corpus") if seed else FINDINGS / fuzzer.stem
+        corpus.mkdir(exist_ok=True)
+        flags = [f"-max_total_time={seconds}", f"-seed={seed}", "-max_len=2048", "-timeout=60"]
+        flags += ["-rss_limit_mb=2048", f"-artifact_prefix={FINDINGS / fuzzer.stem}-"]
+        result = subprocess.run(
+            [sys.executable, fuzzer, corpus, *flags],
+            env=environment | {"TMPDIR": scratch},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    lines = result.stdout.splitlines()
+    print(f"{fuzzer.stem}:", "\n".join(lines[-45 if result.returncode else -1 :]), flush=True)
+    return result.returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seconds", type=int, default=600, help="shared among the fuzzers")
+    parser.add_argument("--seed", type=int, default=0, help="0 picks one")
+    parser.add_argument("names", nargs="*", help="such as shard; by default all")
+    options = parser.parse_args()
+    fuzzers = [HERE / f"fuzz_{name}.py" for name in options.names] or sorted(HERE.glob("fuzz_*.py"))
+    FINDINGS.mkdir(parents=True, exist_ok=True)
+    build()
+    environment, seconds = sanitized_environment(), max(1, options.seconds // len(fuzzers))
+    results = [passes(fuzzer, seconds, options.seed, environment) for fuzzer in fuzzers]
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()
