@@ -1,4 +1,4 @@
-"""Shards and indexes built from the spec alone, with valid checksums over whatever they are given."""
+"""Shards and indexes built from the spec alone, with valid checksums over anything at all."""
 
 import hashlib
 import json
@@ -82,7 +82,7 @@ def seal(body):
 
 
 def shard(payloads, dictionary=b"", text=None, lies=None, move=None, **members):
-    """`text` replaces the description, `lies` the trailer's fields, and `move` edits the offsets."""
+    """`text` replaces the description, `lies` the trailer's fields; `move` edits the offsets."""
     description = describe(dictionary, **members)
     text = compact(description) if text is None else text
     lies = {"raw_size": sum(map(len, payloads))} | (lies or {})
