@@ -69,12 +69,18 @@ def sync_folder(folder: str) -> None:
         os.close(descriptor)
 
 
+def sync_name(folder: str) -> None:
+    """Make a folder's own name safe, unless it lies where we can't have made it."""
+    parent = os.path.dirname(os.path.abspath(folder))
+    if os.access(parent, os.R_OK | os.W_OK):
+        sync_folder(parent)
+
+
 def make_folder(folder: str) -> None:
     if not os.path.isdir(folder):
-        parent = os.path.dirname(folder)
-        make_folder(parent)
+        make_folder(os.path.dirname(folder))
         os.makedirs(folder, exist_ok=True)
-        sync_folder(parent)
+    sync_name(folder)  # also if it was there: whoever made it may have died before this
 
 
 def rename(source: str, target: str) -> None:

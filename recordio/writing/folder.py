@@ -119,8 +119,7 @@ class Folder:
         durable.sync_folder(self.work)
         durable.sync_folder(self.path)
         if not os.path.exists(self._index_path):
-            with suppress(PermissionError):  # a folder may be entered and yet not be readable
-                durable.sync_folder(os.path.dirname(self.path))
+            durable.sync_name(self.path)
 
     def write_index(self, splits: list[SplitEntry]) -> None:
         durable.replace_file(self._index_path, pack_index(splits), self._scratch_path)

@@ -116,7 +116,7 @@ class Writer:
     def write(self, record: Any) -> None:
         """Add a record. If it can't be stored, this raises and the writer stays usable."""
         try:
-            payload = record if type(record) is self._stored_as_is else self._encode(record)
+            payload: Any = record if type(record) is self._stored_as_is else self._encode(record)
         except TypeError as error:
             self._refuse_record(error)
         self._room -= len(payload) + _COST_PER_RECORD

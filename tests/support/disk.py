@@ -189,6 +189,8 @@ class Disk:
         self._remove("rmdir", path, dir_fd)
 
     def _sync(self, descriptor):
+        if self._node(descriptor) is None:
+            return
         try:
             self._call("sync")
         except OSError:
@@ -202,10 +204,12 @@ def _call_site():
     frame, lines = sys._getframe(3), []
     while True:
         code = frame.f_code
-        lines.append(f"{Path(code.co_filename).name}:{frame.f_lineno} {code.co_name}")
-        if not code.co_filename.endswith("durable.py"):
-            if not (code.co_filename.endswith("shard_file.py") and code.co_name == "sync"):
-                return " < ".join(lines)
+        line = f"{Path(code.co_filename).name}:{frame.f_lineno} {code.co_name}"
+        if code.co_name == "make_folder":  # it calls itself, to any depth
+            return line
+        lines.append(line)
+        if not code.co_filename.endswith("durable.py") and code.co_qualname != "ShardFile.sync":
+            return " < ".join(lines)
         frame = frame.f_back
 
 
