@@ -11,6 +11,7 @@ import shutil
 import sys
 import warnings
 from bisect import bisect_right
+from contextlib import suppress
 from pathlib import Path
 
 import zstandard
@@ -96,6 +97,8 @@ def sweep_shard(folder, out, stride):
         if at % stride:
             continue
         readable(path, "mmap")
+        with suppress(recordio.Error):
+            assert list(recordio.open(folder)) == RECORDS
 
         report = recordio.verify(folder, threads=1)
         assert report.problems

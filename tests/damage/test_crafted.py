@@ -120,3 +120,12 @@ def test_a_spans_checksum_is_that_of_its_bytes(tmp_path):
     for _ in range(50):
         start, end = sorted(chance.randrange(5, len(data)) for _ in range(2))
         assert sums.of(start, end) == craft.crc(data[start:end])
+
+
+def test_offsets_that_all_name_one_large_frame_take_no_more_memory(tmp_path, little_memory):
+    payloads = [bytes(500_000)] + [b""] * 400
+    lies = {"raw_size": 0}
+    data = craft.shard(payloads, lies=lies, move=lambda offsets: offsets[:1] * len(offsets))
+    (tmp_path / "a.rio").write_bytes(data)
+    with pytest.raises(recordio.CorruptionError):
+        recordio.open(tmp_path / "a.rio").read(range(401))
