@@ -54,6 +54,9 @@ def run(
     ] = Compression.keep,
     metadata: Annotated[str | None, typer.Option(help="A JSON object to store.")] = None,
     processes: Annotated[int | None, typer.Option(help="By default, one per core.")] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or 'auto'.")
+    ] = None,
     progress: Annotated[bool, typer.Option(help="Show a bar on a terminal.")] = True,
     as_json: JsonOption = False,
 ) -> None:
@@ -82,6 +85,7 @@ def run(
         shard_size=shard_size,
         shard_records=shard_records,
         processes=processes,
+        ray=ray,
         progress=progress,
         **options,
     )

@@ -277,6 +277,11 @@ def test_an_empty_source_gives_an_empty_split_and_says_so(tmp_path, out):
     assert len(recordio.open(out)) == 0
 
 
+def test_a_url_is_refused_as_the_destination(source):
+    with pytest.raises(ValueError, match="recordio merge URL"):
+        convert(source, "memory://bucket/out")
+
+
 def test_a_lone_shard_can_be_the_destination(source, tmp_path):
     convert(source, tmp_path / "a.rio", compression="zstd")
     assert list(recordio.open(tmp_path / "a.rio")) == RECORDS
@@ -292,6 +297,7 @@ def test_a_lone_shard_can_be_the_destination(source, tmp_path):
         ("out", {"delimiter": ";"}, "only for CSV"),
         ("out", {"types": {"n": "integer"}}, "must be one of"),
         ("out", {"columns": "n"}, "list of names"),
+        ("out", {"ray": "auto"}, "either processes or ray"),
         ("out", {"shuffle": True}, "whole number"),
         ("out", {"encoding": "rot13"}, "no text encoding"),
         ("out.jsonl", {"shard_records": 5}, "takes no shard size"),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -15,11 +16,12 @@ from recordio.interop.conversion.exporting import TARGETS
 from recordio.interop.conversion.importing import Output
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Request, Runner
-from recordio.interop.conversion.progress import terminal_display
+from recordio.interop.conversion.progress import Display, terminal_display
 from recordio.interop.conversion.sources import name_and_selection, plan_sources
 from recordio.interop.conversion.workers import LocalRunner
 from recordio.pipeline.chain import checked_seed
 from recordio.reading.paths import Path, Paths, absolute
+from recordio.storage.urls import is_url
 
 
 def convert(
@@ -46,6 +48,7 @@ def convert(
     compression: Literal["zstd", "keep"] | None = "keep",
     metadata: Mapping[str, Any] | None = None,
     processes: int | Runner | None = None,
+    ray: str | None = None,
     progress: bool = True,
 ) -> dict[str, int]:
     """Convert files to a dataset, or to one file of another format. Returns each split's count.
@@ -77,9 +80,15 @@ def convert(
         compression: "zstd" or None. "keep" compresses if the source is a compressed dataset.
         metadata: Any JSON object, added to what the source provides.
         processes: How many to use; by default, one per core. They never change the result.
+        ray: Run on the Ray cluster at this address, or "auto" for the one that is running.
         progress: Show a bar, if stderr is a terminal.
     """
     paths, dest = _paths(sources), _paths([dest])[0]
+    if ray is not None:
+        if processes is not None:
+            raise InvalidError("Pass either processes or ray, not both.")
+        # The cluster's workers have other working folders.
+        *paths, dest = (path if is_url(path) else absolute(path) for path in [*paths, dest])
     to = _target(dest, to)
     options = ReadOptions(
         format=format,
@@ -103,11 +112,15 @@ def convert(
     )
     if to != "recordio" and (shard_size or shard_records or metadata or compression == "zstd"):
         raise InvalidError(f"A {to} file takes no shard size, compression or metadata.")
+    if is_url(dest):
+        raise InvalidError(
+            "The destination must be local. Convert to a folder, and then copy that to the store "
+            "with `recordio merge URL FOLDER`."
+        )
     _refuse_nesting(paths, dest)
     split, select = name_and_selection(split, select)
     seed = None if shuffle is None else checked_seed(shuffle)
-    with terminal_display(progress) as display:
-        run = processes if callable(processes) else LocalRunner(processes, display)
+    with terminal_display(progress) as display, _runner(processes, ray, display) as run:
         job = destinations.Job(
             paths[0] if len(paths) == 1 else f"{paths[0]} and the other sources",
             partial(plan_sources, paths, split, select),
@@ -118,6 +131,16 @@ def convert(
         if to == "recordio" and not dest.endswith(SHARD_SUFFIX):
             return destinations.write_dataset(job)
         return destinations.write_file(job, to)
+
+
+def _runner(
+    processes: int | Runner | None, ray: str | None, display: Display | None
+) -> AbstractContextManager[Runner]:
+    if ray is not None:
+        from recordio.integrations.ray.running import cluster_runner
+
+        return cluster_runner(ray, display)
+    return nullcontext(processes if callable(processes) else LocalRunner(processes, display))
 
 
 def _paths(given: Any) -> list[str]:

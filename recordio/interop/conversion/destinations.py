@@ -1,6 +1,5 @@
 """From planned sources to the destination: a dataset, or one file. Either appears all at once."""
 
-import hashlib
 import os
 import warnings
 from collections.abc import Callable, Collection
@@ -10,9 +9,9 @@ from functools import partial
 from typing import Any
 
 import recordio
-from recordio.errors import Error, ExistsError, InvalidError, NotFoundError, storage_errors
+from recordio.errors import Error, ExistsError, InvalidError, storage_errors
 from recordio.format.names import check_split_name
-from recordio.interop.conversion import exporting, files, importing, parts
+from recordio.interop.conversion import exporting, importing, parts
 from recordio.interop.conversion.importing import Output
 from recordio.interop.conversion.pieces import Request, Runner, Source
 from recordio.interop.conversion.sources import only_split
@@ -53,22 +52,15 @@ class Job:
 
 def _existing_splits(dest: str) -> dict[str, dict[str, Any]]:
     """The metadata of each."""
-    if not files.is_url(dest):
-        if os.path.isfile(absolute(dest)):
-            raise ExistsError(f"{dest} is a file. The last path names the dataset to write.")
-        if not os.path.exists(os.path.join(absolute(dest), "index.json")):
-            return {}
-    try:
-        return {name: split.metadata for name, split in recordio.info(dest).splits.items()}
-    except NotFoundError:
+    if os.path.isfile(absolute(dest)):
+        raise ExistsError(f"{dest} is a file. The last path names the dataset to write.")
+    if not os.path.exists(os.path.join(absolute(dest), "index.json")):
         return {}
+    return {name: split.metadata for name, split in recordio.info(dest).splits.items()}
 
 
 def _scratch(dest: str, split: str) -> str:
     """Within the dataset, as that disk is the one known to have room."""
-    if files.is_url(dest):
-        digest = hashlib.sha256(dest.encode()).hexdigest()[:16]
-        return absolute(f"~/.cache/recordio/converting/{digest}-{split}")
     return os.path.join(absolute(dest), f".converting-{split}")
 
 
@@ -119,8 +111,8 @@ def write_dataset(job: Job) -> dict[str, int]:
 
 def write_file(job: Job, to: str) -> dict[str, int]:
     dest = job.output.dest
-    if files.is_url(dest) or job.output.mode == "append":
-        raise InvalidError(f"{dest} is one file, which must be local and can't be appended to.")
+    if job.output.mode == "append":
+        raise InvalidError(f"{dest} is one file, which can't be appended to.")
     path = absolute(dest)
 
     def refuse_to_replace() -> None:

@@ -13,6 +13,7 @@ from recordio.interop.conversion import files
 from recordio.interop.conversion.formats import dataset, folder, mxnet
 from recordio.interop.tfrecord import offsets
 from recordio.reading.paths import natural_order
+from recordio.storage.urls import is_url
 
 # The module in `formats` that reads each.
 MODULES = {
@@ -125,7 +126,7 @@ def _is_index(path: str) -> bool:
 
 
 def _expand(source: str) -> list[str]:
-    if files.is_url(source) or os.path.exists(source):
+    if is_url(source) or os.path.exists(source):
         return [source]
     if matches := glob.glob(source, recursive=True):
         return sorted(matches, key=natural_order)
@@ -133,7 +134,7 @@ def _expand(source: str) -> list[str]:
 
 
 def _identify(path: str, named: str | None) -> list[tuple[str, str]]:
-    if files.is_url(path):
+    if is_url(path):
         if MODULES[named or format_by_name(path) or "recordio"] != "dataset":
             raise InvalidError(f"{path}: only datasets are read from a URL. Download this first.")
         return [(path, "recordio")]

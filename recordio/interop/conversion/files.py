@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,10 +15,6 @@ from recordio.interop.conversion.options import ReadOptions
 LONGEST_RECORD = 2**31 - 1
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _TYPICAL_GZIP_RATIO = 3
-
-
-def is_url(path: str) -> bool:
-    return re.match(r"[a-zA-Z][\w+.-]+://", path) is not None
 
 
 def is_gzip(path: str) -> bool:

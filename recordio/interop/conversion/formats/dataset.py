@@ -13,6 +13,7 @@ from recordio.interop.conversion.formats import array_record, examples
 from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Piece, Request, Rows, Source
 from recordio.interop.tfrecord import sources as tfrecord
 from recordio.reading.paths import find
+from recordio.storage.urls import is_url
 
 Where = str | list[str]
 
@@ -111,11 +112,11 @@ def _plan_selection(
 def _plan_one(
     where: Where, split: str | None, select: str | None, request: Request
 ) -> dict[str, Source]:
-    codec, is_url = request.options.codec, isinstance(where, str) and files.is_url(where)
+    codec = request.options.codec
     if isinstance(where, str) and array_record.is_tfds_folder(where):
         chosen = _selections(array_record.tfds_lengths(where), split, select)
         return {name: array_record.plan_tfds(where, text, codec) for name, text in chosen.items()}
-    found = None if is_url else tfrecord.identify(find(where))
+    found = None if is_url(where) else tfrecord.identify(find(where))
     if found and found.compression:
         if select not in (None, "all", DEFAULT_SPLIT):
             raise InvalidError(
