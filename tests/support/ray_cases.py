@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ray
+from support.stores import BUCKET, Proxy, s3_server
 from support.training import plain, write_numbered
 
 import recordio
@@ -190,6 +191,17 @@ def case_a_failed_job_publishes_nothing():
         rows.write_datasink(Datasink("data", mode="overwrite"), concurrency=1)
     assert list(recordio.open("data")) == ["old"]
     assert only_published_files("data")
+
+
+def case_an_object_store_is_written_and_read():
+    records = [{"id": n} for n in range(40)]
+    with s3_server() as port, Proxy(port) as proxy:
+        url, options = f"s3://{BUCKET}/data", {"storage_options": proxy.options}
+        rows = ray.data.range(40, override_num_blocks=4)
+        rows.write_datasink(Dying(url, shard_records=3, **options))
+        assert Path("died-1").exists()
+        assert Path("died-2").exists()
+        assert read(recordio.open(url, **options)).take_all() == records
 
 
 def kill_a_writer(killed):
