@@ -101,7 +101,8 @@ def case_fields_that_appear_late_are_kept():
     records = [{"n": n} if n < 9000 else {"n": n, "late": "x"} for n in range(10_000)]
     recordio.write("data", records)
     for blocks in (1, 4):
-        rows = read(recordio.open("data"), blocks).take_all()
+        batches = read(recordio.open("data"), blocks).iter_batches(batch_format="pyarrow")
+        rows = [row for batch in batches for row in batch.to_pylist()]
         assert [(r["n"], r.get("late")) for r in rows] == [(r["n"], r.get("late")) for r in records]
 
 
@@ -242,6 +243,17 @@ def case_convert_names_bad_input_and_keeps_the_programs_connection():
     with pytest.raises(recordio.Error, match="either"):
         recordio.convert("rows.jsonl", "data", ray="auto", processes=2)
     assert ray.is_initialized()
+
+
+def case_convert_says_when_there_is_no_cluster():
+    Path("rows.jsonl").write_text('{"n": 1}\n')
+    command = [Path(sys.executable).with_name("recordio"), "convert", "rows.jsonl", "data"]
+    environment = {**os.environ, "RAY_TMPDIR": os.getcwd()}
+    environment.pop("RAY_ADDRESS", None)
+    done = subprocess.run([*command, "--ray", "auto"], env=environment, capture_output=True)
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert b"Can't reach a Ray cluster" in done.stderr
+    assert b"Traceback" not in done.stderr
 
 
 def case_the_manual_runs():

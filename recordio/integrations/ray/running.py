@@ -1,8 +1,9 @@
 """The runner that gives a conversion's tasks to a Ray cluster. Ray places and retries them."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -18,17 +19,18 @@ def cluster_runner(address: str, display: Display | None) -> Iterator[Runner]:
     """A program that is connected already keeps its connection."""
     if not isinstance(address, str) or not address:
         raise InvalidError(f"ray must be a cluster's address or 'auto', not {address!r}.")
-    connects = not ray.is_initialized()
-    if connects:
+    if ray.is_initialized():
+        yield partial(_run, display)
+        return
+    # Ray prints news, such as a worker's death, that mustn't get among a command's results.
+    with redirect_stdout(sys.stderr):
         try:
-            # Workers' output would otherwise get among the command's results.
-            ray.init(address, log_to_driver=False, logging_level="error")
+            ray.init(address, logging_level="error")
         except (ConnectionError, ValueError) as error:
             raise StorageError(f"Can't reach a Ray cluster at {address!r}: {error}") from error
-    try:
-        yield partial(_run, display)
-    finally:
-        if connects:
+        try:
+            yield partial(_run, display)
+        finally:
             ray.shutdown()
 
 
