@@ -26,19 +26,24 @@ UNSHARE += ["--map-root-user"] * (os.geteuid() != 0)
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def isolated():
+    """What to put before a command."""
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip("this machine refuses network namespaces")
-    start = ["sh", "-c", 'ip link set lo up && exec "$0" -m support.ray_cases', sys.executable]
+    return [*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$0" "$@"']
+
+
+@pytest.fixture(scope="module")
+def cluster(isolated):
     # Not pytest's folder, whose path is too long for Ray's sockets.
     with tempfile.TemporaryDirectory(prefix="ray") as scratch:
         search = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
         with subprocess.Popen(
-            [*UNSHARE, *start],
+            [*isolated, sys.executable, "-m", "support.ray_cases"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "RAY_TMPDIR": scratch, "PYTHONPATH": search},
+            env={**os.environ, "RAY_ADDRESS": "", "RAY_TMPDIR": scratch, "PYTHONPATH": search},
         ) as process:
             try:
                 yield process
@@ -57,3 +62,18 @@ def test_ray(cluster, case, tmp_path):
     assert name == case
     if failure:
         pytest.fail(failure, pytrace=False)
+
+
+def test_convert_says_when_there_is_no_cluster(isolated, tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"n": 1}\n')
+    command = [Path(sys.executable).with_name("recordio"), "convert", "rows.jsonl", "data"]
+    done = subprocess.run(
+        [*isolated, *command, "--ray", "auto"],
+        cwd=tmp_path,
+        env={**os.environ, "RAY_ADDRESS": "", "RAY_TMPDIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Can't reach a Ray cluster" in done.stderr
+    assert "Traceback" not in done.stderr

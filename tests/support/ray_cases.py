@@ -245,17 +245,6 @@ def case_convert_names_bad_input_and_keeps_the_programs_connection():
     assert ray.is_initialized()
 
 
-def case_convert_says_when_there_is_no_cluster():
-    Path("rows.jsonl").write_text('{"n": 1}\n')
-    command = [Path(sys.executable).with_name("recordio"), "convert", "rows.jsonl", "data"]
-    environment = {**os.environ, "RAY_TMPDIR": os.getcwd()}
-    environment.pop("RAY_ADDRESS", None)
-    done = subprocess.run([*command, "--ray", "auto"], env=environment, capture_output=True)
-    assert (done.returncode, done.stdout) == (1, b"")
-    assert b"Can't reach a Ray cluster" in done.stderr
-    assert b"Traceback" not in done.stderr
-
-
 def case_the_manual_runs():
     page = (Path(__file__).parents[2] / "docs" / "ray.md").read_text()
     (example,) = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
