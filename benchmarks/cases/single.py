@@ -1,6 +1,7 @@
 """Small records one at a time: by index, and in a loop."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,12 @@ def run(folder: Path) -> Iterator[Row]:
 
         return Contender(name, work, setting)
 
+    def in_ranges(threads: int) -> Contender:
+        """Many times faster than Bagz's own iterator."""
+        read, starts = stores.open_bagz(bag, threads).read_range, range(0, len(records), 4000)
+        setting = f"read_range, threads={threads}"
+        return looping("Bagz", setting, lambda: chain.from_iterable(read(n, 4000) for n in starts))
+
     with tf.io.TFRecordWriter(str(folder / "data.tfrecord")) as writer:
         for record in records:
             writer.write(record)
@@ -49,10 +56,8 @@ def run(folder: Path) -> Iterator[Row]:
         [
             looping(OURS, "defaults", recordio.open(folder / "ours").__iter__),
             looping(OURS, "threads=1", recordio.open(folder / "ours", threads=1).__iter__),
-            looping("Bagz", "threads=1", stores.open_bagz(bag).__iter__),
-            looping(
-                "Bagz", f"threads={stores.CORES}", stores.open_bagz(bag, stores.CORES).__iter__
-            ),
+            in_ranges(1),
+            in_ranges(stores.CORES),
             looping("tf.data", "batch, prefetch", lambda: (r for b in tf_data for r in b.numpy())),
         ],
         check=lambda _, last: bool(last == records[-1]),

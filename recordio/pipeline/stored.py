@@ -1,7 +1,8 @@
 """Records in shards: the leaf that `recordio.open` makes."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from recordio import engine
 from recordio.arguments import one_of
 from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.indexing import position_of, positions_of
@@ -10,6 +11,11 @@ from recordio.pipeline.skipping import Failure, SkipLog
 from recordio.pipeline.steps import Run, lazy
 from recordio.planner import FileInstruction
 from recordio.reading.source import Location, Positions, RecordSource
+
+if TYPE_CHECKING or engine.COMPILED:
+    from recordio.engine.native.cursor import Indexer
+else:
+    from recordio.engine.portable.cursor import Indexer
 
 # Enough to be worth a thread, and little enough to stay in the CPU's cache.
 _CHUNK_BYTES = 1 << 20
@@ -91,22 +97,30 @@ class Stored(Node):
         return f"open({self.source!r})"
 
 
-class _StoredDataset(Dataset):
+def _no_shortcut(position: int) -> None:
+    return None
+
+
+class _StoredDataset(Indexer, Dataset):
     """Takes the shortest way to the source, for the calls where a Python frame would show."""
 
     def __init__(self, step: Stored) -> None:
-        super().__init__(step)
+        Dataset.__init__(self, step)
         self._source = step.source
-        self._get = step.source.get
+        self._shortcut = _no_shortcut
         self._length = len(step.source)
 
-    def __getitem__(self, key: Any) -> Any:
-        if type(key) is int and 0 <= key < self._length:
-            return self._get(key)
-        return super().__getitem__(key)
+    def _item(self, key: Any) -> Any:
+        return Dataset.__getitem__(self, key)
 
     def _record(self, index: Any) -> Any:
-        return self._get(position_of(index, self._length))
+        record = self._source.get(position_of(index, self._length))
+        self._shortcut = self._source.shortcut() or _no_shortcut
+        return record
+
+    def close(self) -> None:
+        self._shortcut = _no_shortcut
+        super().close()
 
     def read(self, indices: Any) -> list[Any]:
         """The records at a list or array of positions, read as one batch."""

@@ -52,10 +52,12 @@ class OpenSet:
         shard, (data, offsets) = self._shards[key]
         if shard.codec not in self.decoders:
             self.decoder = self.decoders[shard.codec] = catalog.decoder(shard.codec, self._options)
-        if self.decoders[shard.codec] is not None:
+        decoder = self.decoders[shard.codec]
+        if decoder:
             self.plain = False
+        skip = int(self._selection.pieces.skip[slot])
         # Last, as other threads may read the slot from here on.
-        self.table.attach(slot, int(self._selection.pieces.skip[slot]), shard, data, offsets)
+        self.table.attach(slot, skip, shard, data, offsets, decoder.decode if decoder else None)
         self.slots.add(slot)
 
     def shard_in(self, slot: int) -> OpenShard:

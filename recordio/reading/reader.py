@@ -89,17 +89,15 @@ class Reader:
         self._open = OpenSet(self._selection, self._options)
         close_descriptors()
 
+    def shortcut(self) -> Callable[[int], Any] | None:
+        # A subclass with its own `get` must see every read.
+        direct = type(self).get is Reader.get and not self._options.zero_copy
+        return self._open.table.get if direct else None
+
     def get(self, position: int) -> Any:
-        shards = self._open
-        payload = None if self._options.zero_copy else shards.table.get(position)
-        if payload is not None:
-            if shards.plain:
-                return payload
-            if len(shards.decoders) == 1 and shards.decoder:
-                try:
-                    return shards.decoder.decode(payload)
-                except (ValueError, TypeError):
-                    pass
+        record = None if self._options.zero_copy else self._open.table.get(position)
+        if record is not None:
+            return record
         records, damage = self.start(np.array([position], np.int64))()
         if damage:
             raise damage[0]

@@ -46,6 +46,12 @@ class RecordSource(Protocol):
     def get(self, position: int) -> Any:
         """One record. Raises CorruptionError if it is damaged."""
 
+    def shortcut(self) -> Callable[[int], Any] | None:
+        """The engine's own `get`, if it serves: that takes any number, and gives None if in doubt.
+
+        It keeps the files that are open now mapped, so ask again after each None.
+        """
+
     def start(self, positions: Positions) -> Callable[[], tuple[list[Any], Damage]]:
         """Begin reading on the engine's threads. The call returned waits, and may be dropped.
 

@@ -19,6 +19,9 @@ class FakeSource:
     def __len__(self):
         return int(self.boundaries[-1])
 
+    def shortcut(self):
+        return None
+
     def get(self, position):
         if position in self.damaged:
             raise CorruptionError(f"record {position} is damaged", record=position)

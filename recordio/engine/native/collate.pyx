@@ -5,7 +5,7 @@ from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 from recordio.engine.native.checksum cimport load32
 from recordio.engine.native.payloads cimport Payloads, Span
@@ -40,7 +40,18 @@ cdef struct Run:
     bint measuring, failed
 
 
-cdef inline bint take_extent(Step *step, int axis, uint64_t extent, size_t row, bint measuring) noexcept nogil:
+cdef inline bint same(const uint8_t *first, const uint8_t *second, size_t size) noexcept nogil:
+    """For a few bytes, this beats a call to memcmp."""
+    cdef size_t i
+    for i in range(size):
+        if first[i] != second[i]:
+            return False
+    return True
+
+
+cdef inline bint take_extent(
+    Step *step, int axis, uint64_t extent, size_t row, bint measuring
+) noexcept nogil:
     if not measuring:
         return extent == step.shape[axis] or (step.varies and extent < step.shape[axis])
     step.varies |= row > 0 and extent != step.shape[axis]
@@ -71,7 +82,7 @@ cdef inline bint take_array(Step *step, Cursor *cursor, size_t row, bint measuri
     cdef size_t name_size = step.literal_size - 1, head = name_size + 4 * step.axes
     if read_token(cursor, &token) != EXT or token.integer != step.literal[0] or token.size < head:
         return False
-    if memcmp(token.data, step.literal + 1, name_size):
+    if not same(token.data, step.literal + 1, name_size):
         return False
     for axis in range(step.axes):
         shape[axis] = load32(token.data + name_size + 4 * axis)
@@ -122,7 +133,7 @@ cdef bint take_record(Run *run, size_t row) noexcept nogil:
         if step.action == MATCH:
             if <size_t>(cursor.end - cursor.at) < step.literal_size:
                 return False
-            taken = memcmp(cursor.at, step.literal, step.literal_size) == 0
+            taken = same(cursor.at, step.literal, step.literal_size)
             cursor.at += step.literal_size
         elif step.action == SKIP:
             taken = skip_value(&cursor)

@@ -58,12 +58,21 @@ static uint32_t copy_by_table(void *target, const void *data, size_t size) {
 /* shift_table[k][b]: what byte k of a CRC state, holding b, turns into after a lane of zeros. */
 static uint32_t shift_table[4][256];
 
+/* The state that n zero bytes turn into the initial one. */
+static uint32_t state_before_zeros[8];
+
 INLINE uint32_t past_lane(uint32_t state) {
     return shift_table[0][state & 255] ^ shift_table[1][(state >> 8) & 255] ^
            shift_table[2][(state >> 16) & 255] ^ shift_table[3][state >> 24];
 }
 
-TARGET static void fill_shift_table(void) {
+TARGET static void fill_tables(void) {
+    uint32_t before = ~0u;
+    for (int n = 0; n < 8; n++) {
+        state_before_zeros[n] = before;
+        for (int bit = 0; bit < 8; bit++)
+            before = before >> 31 ? (before ^ POLYNOMIAL) << 1 | 1 : before << 1;
+    }
     for (int k = 0; k < 4; k++)
         for (uint32_t b = 0; b < 256; b++) {
             uint64_t state = b << (8 * k);
@@ -84,6 +93,14 @@ TARGET INLINE uint32_t run(uint32_t crc, uint8_t *target, const uint8_t *data, s
                            int copy) {
     uint64_t first = ~crc;
     size_t at = 0;
+    if (!copy && !crc && size >= 8) {
+        /* Take the odd bytes first, padded to a word with zeros in front. Unlike a loop over them
+         * at the end, that has no branch to mispredict. */
+        uint64_t value;
+        at = (size - 1) % 8 + 1;
+        memcpy(&value, data, 8);
+        first = STEP8(state_before_zeros[8 - at], value << 8 * (8 - at));
+    }
     for (; size - at >= 3 * LANE; at += 3 * LANE) {
         uint64_t second = 0, third = 0;
         for (size_t line = 0; line < LANE; line += 64) {
@@ -102,7 +119,7 @@ TARGET INLINE uint32_t run(uint32_t crc, uint8_t *target, const uint8_t *data, s
     }
     for (; size - at >= 8; at += 8) first = word(first, target, data, at, copy);
     crc = (uint32_t)first;
-    if (size & 4) {
+    if (size - at >= 4) {
         uint32_t value;
         memcpy(&value, data + at, 4);
         if (copy) memcpy(target + at, &value, 4);
@@ -129,7 +146,7 @@ TARGET static uint32_t copy_by_instruction(void *target, const void *data, size_
 const char *rio_crc32c_init(void) {
 #if defined(METHOD) && !defined(RIO_CRC32C_BY_TABLE)
     if (AVAILABLE) {
-        fill_shift_table();
+        fill_tables();
         rio_crc32c = by_instruction;
         rio_crc32c_copy = copy_by_instruction;
         return METHOD;

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Self
 
 class ListCursor:
@@ -5,3 +6,7 @@ class ListCursor:
     _taken: int
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...
+
+class Indexer:
+    _shortcut: Callable[[int], Any]
+    def __getitem__(self, key: Any) -> Any: ...

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -39,11 +40,15 @@ class Table:
         layout: Layout,
         data: memoryview | None = None,
         offsets: memoryview | None = None,
+        decode: Callable[[bytes], Any] | None = None,
     ) -> None:
         """Fill a slot, for good. With no `data`, its frames can be read only as `fetched`."""
 
-    def get(self, position: int) -> bytes | None:
-        """One checked record. None if it is damaged, or its slot has no data."""
+    def get(self, position: int) -> Any | None:
+        """One checked record, through its slot's `decode`.
+
+        None if there is no such position, its slot has no data, or it is damaged or malformed.
+        """
 
     def gather(
         self,

@@ -8,6 +8,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.list cimport PyList_New, PyList_SET_ITEM
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_INCREF
@@ -32,6 +33,7 @@ cdef const uint8_t *pin(object buffer, list pinned, size_t *size) except? NULL:
     return <const uint8_t *>PyMemoryView_GET_BUFFER(view).buf
 
 
+cdef size_t MOST_HEAP_KEPT = 31 * 1024 * 1024
 cdef size_t heap_kept = 256 * 1024
 
 
@@ -42,9 +44,9 @@ cdef void keep_heap(size_t size) noexcept:
     freed, up to 32 MiB, so we show it one. Other allocators just see an unused block.
     """
     global heap_kept
-    size = min(size, 31 * 1024 * 1024)
+    size = min(size, MOST_HEAP_KEPT)
     if size > heap_kept:
-        heap_kept = min(2 * size, 31 * 1024 * 1024)
+        heap_kept = min(2 * size, MOST_HEAP_KEPT)
         PyMem_RawFree(PyMem_RawMalloc(heap_kept))
 
 
@@ -53,6 +55,7 @@ cdef void keep_heap(size_t size) noexcept:
 cdef class Table:
     cdef Slots slots
     cdef list pinned
+    cdef uint64_t attached_size
 
     def __cinit__(self, boundaries):
         cdef size_t size
@@ -66,7 +69,7 @@ cdef class Table:
     def __dealloc__(self):
         free(self.slots.each)
 
-    def attach(self, Py_ssize_t number, int64_t skip, layout, data=None, offsets=None):
+    def attach(self, Py_ssize_t number, int64_t skip, layout, data=None, offsets=None, decode=None):
         if not 0 <= number < self.slots.count or skip < 0:
             raise IndexError(number)
         cdef Slot slot
@@ -81,6 +84,8 @@ cdef class Table:
         self.pinned.append(decompressor)
         slot.crossings = pin(layout.crossings, self.pinned, &size)
         slot.crossing_count = size // 8
+        self.pinned.append(decode)
+        slot.decode = <void *>decode
         slot.data = slot.offsets = NULL
         if data is not None:
             slot.data = pin(data, self.pinned, &size)
@@ -92,14 +97,17 @@ cdef class Table:
         slot.attached = False
         if not self.slots.each[number].attached:  # other threads may be reading it
             self.slots.each[number] = slot
+            self.attached_size += slot.frames_end
             publish(&self.slots.each[number].attached)
 
-    def get(self, int64_t position):
+    def get(self, position):
         cdef Row row
-        if not (find_slot(&self.slots, position, &row) and row.slot.data != NULL):
+        cdef int overflow  # which gives -1, and no slot has that
+        cdef int64_t at = PyLong_AsLongLongAndOverflow(position, &overflow)
+        if not (find_slot(&self.slots, at, &row) and row.slot.data != NULL):
             return None
         find_frame(&row)
-        prefetch_frame(&row, 1024)
+        prefetch(row.data, min(row.extent, <uint32_t>SHORT))
         read_length(&row)
         if row.fault:
             return None
@@ -110,7 +118,13 @@ cdef class Table:
         else:
             with nogil:
                 check_payload(&row)
-        return None if row.fault else record
+        if row.fault:
+            return None
+        decode = <object>row.slot.decode
+        try:
+            return record if decode is None else decode(record)
+        except (ValueError, TypeError):
+            return None
 
     def gather(self, positions, int threads, bint copy, fetched=None):
         cdef Py_buffer view
@@ -129,6 +143,9 @@ cdef class Table:
             PyBuffer_Release(&view)
         if not found:
             return None
+        if stored_size(batch.rows, batch.count) > self.attached_size:
+            with nogil:
+                drop_impostors(batch.rows, batch.count)
         batch.start(threads, copy)
         return batch
 
@@ -151,6 +168,7 @@ cdef class Table:
             row.data = data + places[i, 1]
             row.room = row.extent = places[i, 2] - places[i, 1]
             read_length(row)
+            check_if_short(row)
         return True
 
 
@@ -181,17 +199,19 @@ cdef class Batch:
         self.result = self.new_records() if copy else self.new_payloads()
         self.job.run = check_rows
         self.job.context = self.rows
-        self.job.count = self.count
+        self.job.count = self.count if effort else 0
         start_job(&self.job, effort, threads)
         self.running = True
         return 0
 
     cdef list new_records(self):
         cdef list records = PyList_New(self.count)
+        cdef Row *row
         cdef Py_ssize_t i
         for i in range(self.count):
-            record = PyBytes_FromStringAndSize(NULL, self.rows[i].size)
-            self.rows[i].target = <uint8_t *>PyBytes_AS_STRING(record)
+            row = &self.rows[i]
+            record = PyBytes_FromStringAndSize(NULL if row.pending else <char *>row.data, row.size)
+            row.target = <uint8_t *>PyBytes_AS_STRING(record)
             Py_INCREF(record)
             PyList_SET_ITEM(records, i, record)
         return records
@@ -220,9 +240,13 @@ cdef class Batch:
         if not self.running:
             raise ValueError("the batch is already finished")
         self.running = False
-        with nogil:
-            end_job(&self.job, True)
+        if self.job.count:
+            with nogil:
+                end_job(&self.job, True)
         for i in range(self.count):
+            if self.rows[i].compressed:
+                # Another core may have written it, and fetching many at once hides the delay.
+                prefetch_to_write(self.rows[i].target - 48, min(self.rows[i].size, <uint32_t>SHORT) + 48)
             if self.rows[i].fault:
                 faults[i] = (self.rows[i].fault, self.rows[i].offset)
                 if type(self.result) is list:

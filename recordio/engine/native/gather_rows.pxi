@@ -9,6 +9,7 @@ cdef extern from "paging.h" nogil:
     int64_t disk_reads "rio_disk_reads"()
     void will_need "rio_will_need"(const uint8_t *data, size_t size)
     void prefetch "rio_prefetch"(const uint8_t *data, size_t size)
+    void prefetch_to_write "rio_prefetch_to_write"(const uint8_t *data, size_t size)
     void publish "rio_publish"(uint8_t *flag)
     bint is_published "rio_is_published"(const uint8_t *flag)
 
@@ -21,7 +22,10 @@ cdef enum:  # as Fault in constants.py
 
 cdef enum:
     MAX_SIZE = 0x7FFFFFFF
-    LOOK_AHEAD = 12  # rows: about as many cache lines as a core can await at once
+    # A raw record up to this size is checked while the next ones are still on their way from
+    # memory. Handing it to another core would cost more than checking it.
+    SHORT = 1024
+    LOOK_AHEAD = 8  # rows: about as many cache lines as a core can await at once
     ROWS_PER_TIMING = 32
     SUSPICIOUSLY_SLOW_NS = 50000
 
@@ -31,6 +35,7 @@ cdef struct Slot:
     const uint8_t *offsets
     const uint8_t *crossings
     void *dictionary
+    void *decode
     int64_t shift  # record number minus position
     uint64_t frames_end
     size_t crossing_count
@@ -55,7 +60,7 @@ cdef struct Row:
     size_t room  # bytes that may be read at `data`
     uint32_t extent  # the frame's size according to the offsets: unchecked, so only for hints
     uint32_t stored, size
-    uint8_t compressed, fault
+    uint8_t compressed, fault, pending
 
 
 cdef inline bint find_slot(const Slots *slots, int64_t position, Row *row) noexcept nogil:
@@ -85,14 +90,21 @@ cdef inline void find_frame(Row *row) noexcept nogil:
     row.extent = min(<size_t><uint32_t>(load32(slot.offsets + 4 * row.record + 4) - low), row.room)
 
 
-cdef inline void prefetch_frame(const Row *row, uint32_t most) noexcept nogil:
-    prefetch(row.data, min(row.extent, most))
+cdef inline void prefetch_frame(const Row *row) noexcept nogil:
+    prefetch(row.data, row.extent if row.extent <= SHORT + 16 else 64)
 
 
 cdef inline void read_length(Row *row) noexcept nogil:
     row.target = NULL
     row.stored = row.size = row.compressed = 0
     row.fault = parse_head(row)
+    row.pending = not row.fault
+
+
+cdef inline void check_if_short(Row *row) noexcept nogil:
+    if row.pending and row.stored <= SHORT and not row.compressed:
+        row.pending = False
+        check_payload(row)
 
 
 cdef inline uint8_t parse_head(Row *row) noexcept nogil:
@@ -143,17 +155,37 @@ cdef inline void check_payload(Row *row) noexcept nogil:
             row.fault = BAD_ZSTD
 
 
+cdef uint64_t stored_size(const Row *rows, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t size = 0
+    for i in range(count):
+        size += rows[i].stored
+    return size
+
+
+cdef void drop_impostors(Row *rows, Py_ssize_t count) noexcept nogil:
+    """For a batch larger than its files: crafted offsets can all name one large frame."""
+    cdef Row *row
+    for i in range(count):
+        row = &rows[i]
+        if row.pending and not crc_holds(row, checksum(0, row.data, row.stored)):
+            row.fault = BAD_CHECKSUM
+            row.size = row.compressed = row.pending = 0
+
+
 cdef inline size_t effort_of(const Row *row) noexcept nogil:
-    return 4096 + 8 * <size_t>row.size if row.compressed else 64 + row.size
+    return (4096 + 8 * <size_t>row.size if row.compressed else row.size) if row.pending else 0
 
 
 cdef void check_rows(void *context, size_t begin, size_t end) noexcept nogil:
     cdef Row *rows = <Row *>context
     cdef size_t i
     for i in range(begin, end):
-        if i + 1 < end and rows[i + 1].stored > 384:
+        prefetch(<const uint8_t *>&rows[min(i + 4, end)], sizeof(Row))
+        if i + 1 < end and rows[i + 1].pending:
             prefetch(rows[i + 1].data, min(rows[i + 1].stored, 2304))
-        if not rows[i].fault:
+            if rows[i + 1].compressed:
+                prefetch_to_write(rows[i + 1].target, min(rows[i + 1].size, 2048))
+        if rows[i].pending:
             check_payload(&rows[i])
 
 
@@ -194,11 +226,14 @@ cdef bint locate_mapped(
         slots.cold = went_to_disk(slots)
     cdef int64_t earlier, clock = nanoseconds()
     for i in range(min(count, LOOK_AHEAD)):
-        prefetch_frame(&rows[i], 384)
+        prefetch_frame(&rows[i])
     for i in range(count):
-        if i + LOOK_AHEAD < count:
-            prefetch_frame(&rows[i + LOOK_AHEAD], 384)
+        if scattered and i + LOOK_AHEAD < count:
+            prefetch_frame(&rows[i + LOOK_AHEAD])
+        elif not scattered:
+            prefetch(rows[i].data + 2048, 256)
         read_length(&rows[i])
+        check_if_short(&rows[i])
         if scattered and not requested and i % ROWS_PER_TIMING == 0:
             earlier, clock = clock, nanoseconds()
             if clock - earlier > SUSPICIOUSLY_SLOW_NS and went_to_disk(slots):

@@ -35,3 +35,15 @@ static inline void rio_prefetch(const uint8_t *data, size_t size) {
     for (uintptr_t at = (uintptr_t)data & -(uintptr_t)64; at < end; at += 64)
         __builtin_prefetch((void *)at);
 }
+
+#ifdef __x86_64__
+#define RIO_PREFETCH_TO_WRITE(at) __asm__("prefetchw %0" : : "m"(*(const char *)(at)))
+#else
+#define RIO_PREFETCH_TO_WRITE(at) __builtin_prefetch((void *)(at), 1)
+#endif
+
+static inline void rio_prefetch_to_write(const uint8_t *data, size_t size) {
+    const uintptr_t end = (uintptr_t)data + size;
+    for (uintptr_t at = (uintptr_t)data & -(uintptr_t)64; at < end; at += 64)
+        RIO_PREFETCH_TO_WRITE(at);
+}

@@ -34,11 +34,18 @@ static void acquire(void) {
 
 static void release(void) { pthread_mutex_unlock(&lock); }
 
+/* Each claim costs a trip between cores, so they start large and shrink to even out the finish. */
 static void drain(rio_job *job) {
-    size_t begin;
-    while ((begin = atomic_fetch_add(&job->next, job->step)) < job->count)
-        job->run(job->context, begin,
-                 job->count - begin < job->step ? job->count : begin + job->step);
+    const rio_job fixed = {job->run, job->context, job->count, job->step, job->helpers};
+    size_t begin = job->next;
+    while (begin < fixed.count) {
+        size_t left = fixed.count - begin, share = left / (2 * (fixed.helpers + 1));
+        size_t end = begin + (share > fixed.step ? share : left > fixed.step ? fixed.step : left);
+        if (atomic_compare_exchange_weak(&job->next, &begin, end)) {
+            fixed.run(fixed.context, begin, end);
+            begin = end;
+        }
+    }
 }
 
 static rio_job *open_job(void) {

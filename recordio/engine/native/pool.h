@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-/* A loop over rows 0..count, shared out `step` rows at a time. It must be safe to run twice,
+/* A loop over rows 0..count, shared out at least `step` rows at a time. It must be safe to run twice,
  * because a forked child can't know how far its parent's threads had come. */
 typedef struct rio_job {
     void (*run)(void *context, size_t begin, size_t end);

@@ -1,5 +1,3 @@
-"""An iterator over one list after another."""
-
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -21,3 +19,14 @@ class ListCursor:
             self._refill()
         self._taken += 1
         return self._items[self._taken - 1]
+
+
+class Indexer:
+    """Asks `_shortcut` for a whole number, and a subclass's `_item` where that gives None."""
+
+    _shortcut: Callable[[int], Any]
+    _item: Callable[[Any], Any]
+
+    def __getitem__(self, key: Any) -> Any:
+        record = self._shortcut(key) if type(key) is int else None
+        return self._item(key) if record is None else record

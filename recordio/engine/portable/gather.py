@@ -1,5 +1,6 @@
 import struct
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ class _Slot(NamedTuple):
     layout: Any
     data: Any
     offsets: Any
+    decode: Any
 
 
 def _check(layout: Any, record: int, offset: int, frame: memoryview) -> bytes | memoryview | Fault:
@@ -61,12 +63,20 @@ class Table:
         layout: Any,
         data: memoryview | None = None,
         offsets: memoryview | None = None,
+        decode: Callable[[bytes], Any] | None = None,
     ) -> None:
-        self._slots.setdefault(number, _Slot(skip - self._starts[number], layout, data, offsets))
+        shift = skip - self._starts[number]
+        self._slots.setdefault(number, _Slot(shift, layout, data, offsets, decode))
 
-    def get(self, position: int) -> bytes | None:
-        batch = self.gather(np.array([position], np.int64), 1, True)
-        return batch.records[0] if batch and not batch.faults else None
+    def get(self, position: int) -> Any | None:
+        slot = self._slots.get(bisect_right(self._starts, position) - 1)
+        batch = slot and self.gather(np.array([position], np.int64), 1, True)
+        if not slot or not batch or batch.faults:
+            return None
+        try:
+            return slot.decode(batch.records[0]) if slot.decode else batch.records[0]
+        except (ValueError, TypeError):
+            return None
 
     def gather(
         self,
