@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from .storage_options import parse_storage_options
+
 Format = Annotated[
     str | None, typer.Option("--format", help="The source's format, where it can't be told.")
 ]
@@ -43,6 +45,7 @@ def collect(given: Mapping[str, Any]) -> dict[str, Any]:
     unchanged = ("format", "codec", "encoding", "decimal", "skip_lines", "quoting")
     return {
         **{name: given[name] for name in unchanged},
+        "storage_options": parse_storage_options(given["storage_options"]),
         "columns": given["columns"] or None,
         "types": {name: kind for name, _, kind in pairs},
         "delimiter": "\t" if given["delimiter"] == r"\t" else given["delimiter"],

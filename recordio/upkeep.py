@@ -1,5 +1,8 @@
 """`verify`, `repair` and `reindex`: the way in for damaged data, ours or TFRecord."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from recordio.arguments import thread_count
 from recordio.errors import InvalidError
 from recordio.interop.tfrecord.sources import identify
@@ -10,10 +13,16 @@ from recordio.recovery.reindexing import reindex_folder
 from recordio.recovery.repairing import repair_shards
 from recordio.recovery.reports import ReindexReport, RepairReport, VerifyReport
 from recordio.recovery.verifying import verify_shards
+from recordio.storage.urls import has_url
 
 
 def verify(
-    path: Paths, *, quick: bool = False, threads: int | None = None, progress: bool = True
+    path: Paths,
+    *,
+    quick: bool = False,
+    threads: int | None = None,
+    progress: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> VerifyReport:
     """Check every byte of a dataset. Damage is not raised, but listed in the report's `problems`.
 
@@ -22,8 +31,13 @@ def verify(
         quick: Check only that the shards are there, and their sizes and footers.
         threads: By default one per core, up to 8.
         progress: Show a bar, if stderr is a terminal.
+        storage_options: For a `path` that is a URL: the arguments of its fsspec file system.
     """
     threads = thread_count(threads)
+    if has_url(path):
+        from recordio.recovery.remote_place import remote_place
+
+        return verify_shards(remote_place(path, storage_options), quick, threads, progress)
     found = find(path)
     if source := identify(found):
         from recordio.interop.tfrecord import recovery

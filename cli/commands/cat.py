@@ -7,7 +7,7 @@ import recordio
 
 from .. import source_options as source
 from ..output import show
-from ..storage_options import StorageOptions, parse_storage_options
+from ..storage_options import StorageOptions
 
 
 def run(
@@ -46,7 +46,7 @@ def run(
             split,
             columns=options["columns"],
             codec=options["codec"],
-            storage_options=parse_storage_options(storage_options),
+            storage_options=options["storage_options"],
         )
         show(map(json_line, islice(dataset, limit)))
     else:

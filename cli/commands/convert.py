@@ -8,6 +8,7 @@ import recordio
 
 from .. import source_options as source
 from ..output import JsonOption, show, show_json
+from ..storage_options import StorageOptions
 from .merge import Mode
 
 
@@ -46,6 +47,7 @@ def run(
     names: source.Names = None,
     skip_lines: source.SkipLines = 0,
     quoting: source.Quoting = True,
+    storage_options: StorageOptions = None,
     mode: Annotated[Mode, typer.Option(help="What to do if it exists.")] = Mode.create,
     shard_size: Annotated[str | None, typer.Option(help="The most in a shard, as '256MB'.")] = None,
     shard_records: Annotated[int | None, typer.Option(help="The most records in a shard.")] = None,
@@ -89,6 +91,9 @@ def run(
         progress=progress,
         **options,
     )
+    from recordio.storage.urls import redact
+
+    dest = redact(dest)
     if as_json:
         show_json({"path": dest, "records": sum(counts.values()), "splits": counts})
     else:

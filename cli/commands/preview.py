@@ -5,6 +5,7 @@ import typer
 
 from .. import source_options as source
 from ..output import FAILED, JsonOption, say, show, show_json
+from ..storage_options import StorageOptions
 
 
 def run(
@@ -27,6 +28,7 @@ def run(
     names: source.Names = None,
     skip_lines: source.SkipLines = 0,
     quoting: source.Quoting = True,
+    storage_options: StorageOptions = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write one self-contained page: the fields, sample records, and charts of sizes."""
@@ -35,8 +37,10 @@ def run(
         # The page replaces what is there, which must not be somebody's data.
         raise typer.BadParameter("the name must end in .html", param_hint="--output")
     from recordio.interop.preview import page_html, sample_path
+    from recordio.storage.urls import redact
 
     sample = sample_path(path, split, limit, seed, **options)
+    path = redact(path)
     output.write_bytes(page_html(f"{path} {split}" if split else path, sample).encode())
     for problem in sample.problems[:1]:
         say(f"recordio: {problem}")

@@ -6,6 +6,7 @@ import recordio
 
 from ..output import FAILED, JsonOption, PathArgument
 from ..reports import counted, show_report
+from ..storage_options import StorageOptions, parse_storage_options
 
 
 def run(
@@ -14,10 +15,13 @@ def run(
         bool, typer.Option("--quick", help="Check only presence, sizes and footers.")
     ] = False,
     threads: Annotated[int | None, typer.Option(help="By default one per core, up to 8.")] = None,
+    storage_options: StorageOptions = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check every shard and record, and name the damaged ones. Exits 1 if there are any."""
-    report = recordio.verify(path, quick=quick, threads=threads)
+    report = recordio.verify(
+        path, quick=quick, threads=threads, storage_options=parse_storage_options(storage_options)
+    )
     extent = f"{counted(report.shards, 'shard')} with {counted(report.records, 'record')}"
     if report.ok:
         summary = f"No damage in {'the sizes and footers of ' if quick else ''}{extent}."

@@ -105,9 +105,7 @@ class _LooseRemote(RemoteCatalog, LooseCatalog):
     def __init__(self, store: Store, urls: list[Url], cache: ShardCache | None) -> None:
         self.store, self.cache = store, cache
         self._urls = {str(url): url for url in urls}
-        self.path = (
-            f"{urls[0].scheme}://{posixpath.commonpath([url.place.lstrip('/') for url in urls])}"
-        )
+        self.path = common_path(urls)
         self.splits = loose_splits(concurrently(self._describe, urls))
 
     def _describe(self, url: Url) -> tuple[shard.Description, ShardInfo]:
@@ -139,15 +137,27 @@ def open_remote_catalog(
         cache = ShardCache.create(absolute(cache_dir), limit)
     elif cache_size is not None:
         raise InvalidError("cache_size needs cache_dir, the folder to keep shards in.")
+    found = find_remote(store, path)
+    if isinstance(found, Url):
+        return _IndexedRemote(store, found, cache)
+    return _LooseRemote(store, found, cache)
+
+
+def find_remote(store: Store, path: Paths) -> Url | list[Url]:
+    """A dataset's folder, or shards. Only a glob costs a request."""
     if is_url(path):
         url = Url.parse(path)
         if url.name == INDEX_NAME:
-            return _IndexedRemote(store, url.parent, cache)
+            return url.parent
         if not url.name.endswith(SHARD_SUFFIX) and not glob.has_magic(url.path):
-            return _IndexedRemote(store, url, cache)
+            return url
         path = [path]
     assert isinstance(path, Iterable)
-    return _LooseRemote(store, [url for each in path for url in _expand(store, each)], cache)
+    return [url for each in path for url in _expand(store, each)]
+
+
+def common_path(urls: list[Url]) -> str:
+    return f"{urls[0].scheme}://{posixpath.commonpath([url.place.lstrip('/') for url in urls])}"
 
 
 def _expand(store: Store, path: object) -> list[Url]:

@@ -67,23 +67,25 @@ class ShardCache(NamedTuple):
             if data := _mapped(path, file.size, sha256):
                 return data
             with _locked(part):
+                # Its last holder may have been downloading the same shard.
+                if data := _mapped(path, file.size, sha256):
+                    os.unlink(part)
+                    return data
                 try:
-                    if not (data := _mapped(path, file.size, sha256)):
-                        self._reserve(part, file.size)
-                        data = _download(file, part, sha256)
-                        os.replace(part, path)
-                        self.touch(sha256)
-                        return data
+                    os.truncate(part, file.size)
+                    self._evict()
+                    data = _download(file, part, sha256)
+                    os.replace(part, path)
                 except BaseException:
                     with suppress(FileNotFoundError):
                         os.unlink(part)
                     raise
-                os.unlink(part)
-                return data
+            self.touch(sha256)
+            self._evict()  # again, in case downloads alone had filled the folder
+            return data
 
-    def _reserve(self, part: str, size: int) -> None:
+    def _evict(self) -> None:
         with _locked(os.path.join(self.folder, "recordio.lock")):
-            os.truncate(part, size)
             files = [(p, status) for p, status in _files(self.folder) if not _remove_if_dead(p)]
             excess = sum(status.st_size for _, status in files) - self.limit
             for path, status in sorted(files, key=lambda file: file[1].st_mtime_ns):

@@ -74,7 +74,7 @@ class RemoteFolder:
         """All the deliveries appear at once, or nothing changes. Their shards are the works'.
 
         `unique` says that no other write gives shards these names. Finding them in the index then
-        shows that this commit was made already: before a kill, or by a request whose reply was lost.
+        shows that this commit was made already: before a kill, or with its reply lost.
         """
         litter = {r for delivery in deliveries for r in self._litter(delivery.split, works)}
         work = self.url.child(WORK_FOLDER)

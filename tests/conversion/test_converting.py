@@ -277,9 +277,9 @@ def test_an_empty_source_gives_an_empty_split_and_says_so(tmp_path, out):
     assert len(recordio.open(out)) == 0
 
 
-def test_a_url_is_refused_as_the_destination(source):
+def test_a_url_is_refused_as_a_clusters_destination(source):
     with pytest.raises(ValueError, match="recordio merge URL"):
-        convert(source, "memory://bucket/out")
+        convert(source, "memory://bucket/out", ray="auto")
 
 
 def test_a_lone_shard_can_be_the_destination(source, tmp_path):

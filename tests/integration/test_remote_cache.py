@@ -86,6 +86,8 @@ def test_processes_share_a_cache(remote, cache, limit):
     children = [context.Process(target=send_all, args=(dataset, theirs)) for _, theirs in pipes]
     for child in children:
         child.start()
+    for _, theirs in pipes:
+        theirs.close()
     assert [ours.recv() for ours, _ in pipes] == [records] * 3
     for child in children:
         child.join()

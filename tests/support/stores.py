@@ -35,20 +35,32 @@ sys.stdin.read()
 
 
 @contextmanager
-def s3_server():
-    """Gives the port of a moto server with one public bucket. It ends when this process does."""
-    with subprocess.Popen(
-        [sys.executable, "-c", _MOTO], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as process:
+def _serving(*arguments):
+    """Gives the port that a program prints. The program ends when this process does."""
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
-            port = int(process.stdout.readline())
-            everyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": "*"}
-            policy = json.dumps({"Version": "2012-10-17", "Statement": [everyone]})
-            direct(port, "PUT", f"/{BUCKET}")
-            direct(port, "PUT", f"/{BUCKET}?policy", policy.encode())
-            yield port
+            yield int(process.stdout.readline())
         finally:
             process.kill()
+
+
+@contextmanager
+def proxy_process(target, delay):
+    """For timing: a proxy that doesn't share this process's GIL. Gives its storage options."""
+    with _serving("-P", __file__, target, delay) as port:
+        yield {"key": KEY, "secret": SECRET, "endpoint_url": f"http://127.0.0.1:{port}"}
+
+
+@contextmanager
+def s3_server():
+    """Gives the port of a moto server with one public bucket."""
+    with _serving("-c", _MOTO) as port:
+        everyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": "*"}
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [everyone]})
+        direct(port, "PUT", f"/{BUCKET}")
+        direct(port, "PUT", f"/{BUCKET}?policy", policy.encode())
+        yield port
 
 
 def direct(port, method, path, body=b""):
@@ -171,3 +183,8 @@ class Proxy(ThreadingHTTPServer):
     def __exit__(self, *error):
         self.shutdown()
         self.server_close()
+
+
+if __name__ == "__main__":
+    print(Proxy(int(sys.argv[1]), float(sys.argv[2])).server_port, flush=True)
+    sys.stdin.read()

@@ -42,6 +42,7 @@ def convert(
     names: Sequence[str] | None = None,
     skip_lines: int = 0,
     quoting: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
     mode: Literal["create", "append", "overwrite"] = "create",
     shard_size: int | str | None = None,
     shard_records: int | None = None,
@@ -74,6 +75,7 @@ def convert(
         names: The columns of a table that has no header.
         skip_lines: Lines to pass over at the start of each file, such as a title.
         quoting: False if quotes in a table are ordinary text.
+        storage_options: For datasets that are given by URL: the arguments of their file system.
         mode: What to do if the split or file exists.
         shard_size: As for `Writer`.
         shard_records: As for `Writer`.
@@ -84,6 +86,12 @@ def convert(
         progress: Show a bar, if stderr is a terminal.
     """
     paths, dest = _paths(sources), _paths([dest])[0]
+    files.refuse_credentials(dest)
+    if ray is not None and is_url(dest):
+        raise InvalidError(
+            "On a cluster the destination must be a shared folder. Copy that to the store "
+            "afterwards, with `recordio merge URL FOLDER`."
+        )
     if ray is not None:
         if processes is not None:
             raise InvalidError("Pass either processes or ray, not both.")
@@ -101,6 +109,7 @@ def convert(
         names=names,
         skip_lines=skip_lines,
         quoting=quoting,
+        storage_options=storage_options,
     )
     output = Output(
         dest,
@@ -112,12 +121,8 @@ def convert(
     )
     if to != "recordio" and (shard_size or shard_records or metadata or compression == "zstd"):
         raise InvalidError(f"A {to} file takes no shard size, compression or metadata.")
-    if is_url(dest):
-        raise InvalidError(
-            "The destination must be local. Convert to a folder, and then copy that to the store "
-            "with `recordio merge URL FOLDER`."
-        )
-    _refuse_nesting(paths, dest)
+    if not is_url(dest):
+        _refuse_nesting(paths, dest)
     split, select = name_and_selection(split, select)
     seed = None if shuffle is None else checked_seed(shuffle)
     with terminal_display(progress) as display, _runner(processes, ray, display) as run:
@@ -126,7 +131,7 @@ def convert(
             partial(plan_sources, paths, split, select),
             Request(options, run, shuffle=seed),
             output,
-            (options, to, seed, replace(output, dest="")),
+            (replace(options, storage_options=None), to, seed, replace(output, dest="")),
         )
         if to == "recordio" and not dest.endswith(SHARD_SUFFIX):
             return destinations.write_dataset(job)

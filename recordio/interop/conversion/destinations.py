@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import recordio
-from recordio.errors import Error, ExistsError, InvalidError, storage_errors
+from recordio.errors import Error, ExistsError, InvalidError, NotFoundError, storage_errors
 from recordio.format.names import check_split_name
 from recordio.interop.conversion import exporting, importing, parts
 from recordio.interop.conversion.importing import Output
@@ -18,6 +18,7 @@ from recordio.interop.conversion.sources import only_split
 from recordio.interop.conversion.workspace import BAD_INPUT, workspace
 from recordio.reading.paths import absolute
 from recordio.storage import durable
+from recordio.storage.urls import is_url
 from recordio.writing.publishing import refuse_existing
 
 
@@ -50,13 +51,18 @@ class Job:
         return importing.shuffled(source, self.request.shuffle, scratch, fingerprint, self.run)
 
 
-def _existing_splits(dest: str) -> dict[str, dict[str, Any]]:
+def _existing_splits(dest: str, storage_options: Any) -> dict[str, dict[str, Any]]:
     """The metadata of each."""
-    if os.path.isfile(absolute(dest)):
-        raise ExistsError(f"{dest} is a file. The last path names the dataset to write.")
-    if not os.path.exists(os.path.join(absolute(dest), "index.json")):
+    if not is_url(dest):
+        if os.path.isfile(absolute(dest)):
+            raise ExistsError(f"{dest} is a file. The last path names the dataset to write.")
+        if not os.path.exists(os.path.join(absolute(dest), "index.json")):
+            return {}
+    try:
+        splits = recordio.info(dest, storage_options=storage_options).splits
+        return {name: split.metadata for name, split in splits.items()}
+    except NotFoundError:
         return {}
-    return {name: split.metadata for name, split in recordio.info(dest).splits.items()}
 
 
 def _scratch(dest: str, split: str) -> str:
@@ -72,7 +78,7 @@ def _warn_of_empty(name: str, counts: dict[str, int]) -> dict[str, int]:
 
 def write_dataset(job: Job) -> dict[str, int]:
     dest, mode = job.output.dest, job.output.mode
-    existing = _existing_splits(dest)
+    existing = _existing_splits(dest, job.request.options.storage_options)
 
     def known(replaced: Collection[str]) -> dict[str, Any]:
         kept = (each for name, each in existing.items() if mode == "append" or name not in replaced)
@@ -86,6 +92,26 @@ def write_dataset(job: Job) -> dict[str, int]:
             )
         if check_split_name(split) in existing and mode == "create":
             raise refuse_existing(dest, split)
+    write = _upload_splits if is_url(dest) else _write_splits
+    return _warn_of_empty(job.name, write(job, sources))
+
+
+def _upload_splits(job: Job, sources: dict[str, Source]) -> dict[str, int]:
+    """By way of a local dataset, where the work survives a kill."""
+    dest, mode = job.output.dest, cast(Any, job.output.mode)
+    digest = hashlib.sha256(repr((dest, list(sources))).encode()).hexdigest()[:16]
+    stage = absolute(f"~/.cache/recordio/converting/{digest}")
+    with workspace(stage, dest, job.fingerprint(sources)):
+        local = replace(job.output, dest=os.path.join(stage, "dataset"), mode="create")
+        if not _existing_splits(local.dest, None):
+            _write_splits(replace(job, output=local), sources)
+        options = job.request.options.storage_options
+        recordio.merge(dest, [local.dest], mode=mode, progress=False, storage_options=options)
+        return {name: s.num_examples for name, s in recordio.info(local.dest).splits.items()}
+
+
+def _write_splits(job: Job, sources: dict[str, Source]) -> dict[str, int]:
+    dest = job.output.dest
     fingerprint, is_new = job.fingerprint(sources), not os.path.exists(absolute(dest))
     try:
         with ExitStack() as stack:
@@ -106,11 +132,13 @@ def write_dataset(job: Job) -> dict[str, int]:
             with suppress(OSError):
                 os.rmdir(absolute(dest))
         raise
-    return _warn_of_empty(job.name, counts)
+    return counts
 
 
 def write_file(job: Job, to: str) -> dict[str, int]:
     dest = job.output.dest
+    if is_url(dest):
+        raise InvalidError(f"{dest} is one file, and only a dataset can be converted to a URL.")
     if job.output.mode == "append":
         raise InvalidError(f"{dest} is one file, which can't be appended to.")
     path = absolute(dest)

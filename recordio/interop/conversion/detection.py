@@ -126,6 +126,7 @@ def _is_index(path: str) -> bool:
 
 
 def _expand(source: str) -> list[str]:
+    files.refuse_credentials(source)
     if is_url(source) or os.path.exists(source):
         return [source]
     if matches := glob.glob(source, recursive=True):

@@ -10,11 +10,21 @@ from typing import IO, cast
 
 from recordio.errors import CorruptionError, InvalidError, storage_errors
 from recordio.interop.conversion.options import ReadOptions
+from recordio.storage import urls
 
 # No record can be larger, so text that runs on for longer without ending one is refused.
 LONGEST_RECORD = 2**31 - 1
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _TYPICAL_GZIP_RATIO = 3
+
+
+def refuse_credentials(path: str) -> None:
+    """Conversion names its paths in messages and in the notes that it resumes from."""
+    if urls.is_url(path) and ((url := urls.Url.parse(path)).user or url.query):
+        raise InvalidError(
+            f"{url} has a user or a query, which can't be used here. Put credentials in the "
+            "storage options, or fetch the dataset first with `recordio merge`."
+        )
 
 
 def is_gzip(path: str) -> bool:

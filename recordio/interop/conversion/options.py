@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError
@@ -31,6 +32,7 @@ class ReadOptions:
     names: Sequence[str] | None = None
     skip_lines: int = 0
     quoting: bool = True
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for option, names in (("columns", self.columns), ("names", self.names)):

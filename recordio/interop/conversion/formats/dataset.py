@@ -81,7 +81,13 @@ def _plan_selection(
     where: Where, info: DatasetInfo, select: str, request: Request, is_tfrecord: bool
 ) -> Source:
     codec: Any = request.options.codec
-    dataset = recordio.open(where, select, codec=codec, threads=None if request.limit else 1)
+    dataset = recordio.open(
+        where,
+        select,
+        codec=codec,
+        threads=None if request.limit else 1,
+        storage_options=request.options.storage_options,
+    )
     splits = [info.splits[name] for name in _names(select, _lengths(info))]
     shards = _shards(info, dataset)
     stored = sum(shard.num_examples for shard in shards) or 1
@@ -129,7 +135,7 @@ def _plan_one(
             examples.suggest_codec(found.path, pieces)
         source = Source(pieces, codec="bytes" if codec in (None, "bytes") else "msgpack")
         return {split or DEFAULT_SPLIT: source}
-    info = recordio.info(where)
+    info = recordio.info(where, storage_options=request.options.storage_options)
     return {
         name: _plan_selection(where, info, text, request, found is not None)
         for name, text in _selections(_lengths(info), split, select).items()
