@@ -76,7 +76,8 @@ def _by_provenance(each: Candidate) -> tuple[int, int, int]:
 
 def _without_copies(group: list[Candidate], notes: list[Problem]) -> list[Candidate]:
     """A merge may hold one shard twice, but then under two names of its own giving."""
-    kept, seen = [], {}
+    kept = []
+    seen: dict[str | None, str] = {}
     for each in group:
         path, digest = each.shard.path, each.shard.trailer and each.shard.trailer.sha256
         if digest and each.place is None and digest in seen:
