@@ -4,6 +4,8 @@ FUZZ_SECONDS ?= 600
 
 ENGINE_SOURCES := $(wildcard $(addprefix recordio/engine/native/*.,pyx pxd pxi c h))
 export RECORDIO_ENGINE = compiled
+# Libraries are installed uncompiled to save time, so they must be free to cache their bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all fuzz bench clean
 .PRECIOUS: .venv-%/installed

@@ -45,6 +45,7 @@ def main() -> None:
         parser.error(f"no such case: {', '.join(unknown)}")
     OUTPUT.mkdir(parents=True, exist_ok=True)
     os.environ.update(ENVIRONMENT)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     for name in arguments.names or known:
         if arguments.in_process:
             run_case(name)
