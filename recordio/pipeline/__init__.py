@@ -16,7 +16,10 @@ positions to positions; `Router` (routing.py) needs only `route(rows)`, which de
 several inputs. `save` and `restore` turn an index into a state and back.
 
 A step's `name` and `settings` make its repr and its `fingerprint`. A saved state is accepted where
-`state_key` is the same. A `Run` holds what lasts for one iteration: the epoch, and the threads.
+`state_key` is the same. Users keep states for good, so names, settings and the layout of a state
+must never change: tests/pipeline/test_saved_states.py pins them.
+
+A `Run` holds what lasts for one iteration: the epoch, and the threads.
 workers.py shares the steps of one pipeline among the processes of a data loader.
 """
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.collation import collate
+from recordio.pipeline.fields import keys_of
 from recordio.pipeline.nodes import (
     Chunks,
     Fetched,
@@ -22,7 +23,7 @@ from recordio.pipeline.nodes import (
 )
 from recordio.pipeline.prefetching import prefetched
 from recordio.pipeline.skipping import Failure
-from recordio.pipeline.specs import batch_spec, spec_of
+from recordio.pipeline.specs import batch_spec, padded_spec, spec_of
 from recordio.pipeline.steps import Items, Run, Step, digest, function_name, lazy
 from recordio.planner import FileInstruction
 from recordio.reading.source import Positions
@@ -41,14 +42,33 @@ class Collator:
             if not isinstance(value, numbers.Real | np.bool_):
                 raise InvalidTypeError(f"pad must be a number, or a dict of them, not {pad!r}.")
         self.pad = dict(pad) if by_field else pad
-        self.engine_pad = None if by_field else pad
+        self._engine_pad = None if by_field else pad
         self.function = function
 
     def __call__(self, records: list[Any], name_row: Callable[[int], str]) -> Any:
         return self.function(records) if self.function else collate(records, self.pad, name_row)
 
+    def from_engine(self, node: Node, rows: Rows) -> Any | None:
+        """The batch with no object per record; None where the records are needed."""
+        batch = node.collate(rows, self._engine_pad)
+        # The engine takes a list of number lists for a container, and padding makes it an array.
+        return None if self.pad is not None and _lists_arrays(batch) else batch
+
     def spec(self, parent: Step, size: int | None) -> Any:
-        return None if self.function else batch_spec(spec_of(parent), size)
+        if self.function:
+            return None
+        spec = spec_of(parent)
+        return batch_spec(spec if self.pad is None else padded_spec(parent, spec, self.pad), size)
+
+
+def _lists_arrays(batch: Any, listed: bool = False) -> bool:
+    """Whether there is an array inside a list."""
+    if isinstance(batch, dict | tuple):
+        return any(_lists_arrays(batch[key], listed) for key in keys_of(batch))
+    if isinstance(batch, list):
+        text = set(map(type, batch)) <= {str, bytes}
+        return not text and any(_lists_arrays(item, True) for item in batch)
+    return listed and isinstance(batch, np.ndarray)
 
 
 def name_row(node: Node, rows: Rows, row: int) -> str:
@@ -118,7 +138,7 @@ class Batch(Node):
         return partial(self._from_records, rows, self.parent.start(rows, run))
 
     def _from_engine(self, rows: Rows, run: Run) -> Any:
-        batch = self.parent.collate(rows, self._collator.engine_pad)
+        batch = self._collator.from_engine(self.parent, rows)
         return self._from_records(rows, self.parent.start(rows, run)) if batch is None else batch
 
     def _from_records(self, rows: Rows, pending: Pending) -> Any:
@@ -208,7 +228,7 @@ class FullBatch(Step):
         held: dict[int, Any] = {}
         while (stop := index + size - len(held)) <= node.end:
             rows = Rows(np.arange(index, stop, dtype=np.int64), run.epoch, run.epoch)
-            batch = node.collate(rows, collator.engine_pad) if direct and not held else None
+            batch = collator.from_engine(node, rows) if direct and not held else None
             if batch is None:
                 records, failures = node.start(rows, run)()
                 for row, record in enumerate(records):

@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast, overload
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
@@ -60,10 +60,16 @@ class Chain:
             return cast(Self, wrap(self._step))
         return self._then(order.Limit, streams.Limit, whole_number("n", n))
 
-    def time_limit(self, seconds: float | None) -> "Stream":
+    @overload
+    def time_limit(self, seconds: None) -> Self: ...
+
+    @overload
+    def time_limit(self, seconds: float) -> "Stream": ...
+
+    def time_limit(self, seconds: float | None) -> "Self | Stream":
         """Start no read later than `seconds` after the first. None changes nothing."""
         if seconds is None:
-            return cast(Stream, wrap(self._step))
+            return cast(Self, wrap(self._step))
         if isinstance(seconds, bool) or not isinstance(seconds, numbers.Real):
             raise InvalidTypeError(f"seconds must be a number or None, not {seconds!r}.")
         if seconds < 0 or math.isnan(seconds):
@@ -200,6 +206,12 @@ class Chain:
         if not whole_number("n", n):
             return cast(Self, wrap(self._step))
         return self._then(prefetching.Prefetch, prefetching.StreamPrefetch, int(n))
+
+    @overload
+    def cache(self, path: None = None) -> Self: ...
+
+    @overload
+    def cache(self, path: str | os.PathLike[str]) -> "Dataset": ...
 
     def cache(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Keep the records of the first epoch, in their order: in memory, or as a dataset.

@@ -1,7 +1,7 @@
 """Records to one batch, in Python. Where the engine collates too, the two agree."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import chain
 from typing import Any, NoReturn
 
@@ -16,7 +16,8 @@ from recordio.pipeline.fields import (
     is_text,
     keys_of,
     kind_of,
-    path_text,
+    nested_numbers,
+    pad_for,
     rebuilt,
 )
 
@@ -40,6 +41,8 @@ class _Collation:
         if len(types) > 1 or isinstance(first, list):
             kinds = [kind_of(value) for value in values]
             if types == {list} and "list" in kinds:
+                if pad_for(self._pad, path) is not None and (nested := nested_numbers(values)):
+                    return self._nested(*nested, path)
                 kind = "object" if is_text(values) else "list"
             else:
                 self._require_same(kinds, values, path)
@@ -95,7 +98,7 @@ class _Collation:
             except OverflowError:
                 dtype = np.uint64 if min(items) >= 0 else np.int64
         for index, item in enumerate(items):
-            if type(item) is int and not _holds(np.dtype(dtype), item):
+            if type(item) is int and not dtype_holds(np.dtype(dtype), item):
                 raise InvalidError(
                     f"Can't batch {field_name(path)}: {item} in {self._name_row(row_of(index))} "
                     f"doesn't fit {np.dtype(dtype)}, the dtype that the batch needs."
@@ -104,7 +107,7 @@ class _Collation:
 
     def _padded(self, arrays: list[NDArray[Any]], dtype: np.dtype[Any], path: Path) -> NDArray[Any]:
         shapes = [array.shape for array in arrays]
-        pad = self._pad.get(path_text(path)) if isinstance(self._pad, Mapping) else self._pad
+        pad = pad_for(self._pad, path)
         odd = next((row for row, shape in enumerate(shapes) if len(shape) != len(shapes[0])), 0)
         hint = ""
         if not odd and pad is None:
@@ -113,19 +116,40 @@ class _Collation:
         if odd:
             found, expected = (f"of shape {shapes[row]}" for row in (odd, 0))
             self._mismatch(path, odd, found, 0, expected, hint)
-        if dtype.kind in "SU":
-            pad = ""
-        elif not _holds(dtype, pad):
-            raise InvalidError(f"Can't pad {field_name(path)}: {pad!r} doesn't fit {dtype}.")
-        batch = np.full((len(arrays), *map(max, zip(*shapes, strict=True))), pad, dtype)
+        batch = self._blank((len(arrays), *map(max, zip(*shapes, strict=True))), dtype, path)
         for row, array in enumerate(arrays):
             batch[row][tuple(map(slice, array.shape))] = array
         return batch
+
+    def _nested(self, lengths: list[list[int]], items: list[Any], path: Path) -> NDArray[Any]:
+        places = [np.arange(len(lengths[0]))]
+        for level in lengths:
+            within = np.arange(sum(level)) - np.repeat(np.cumsum(level) - level, level)
+            places = [*(np.repeat(axis, level) for axis in places), within]
+        flat = self._numbers(items, set(map(type, items)), path, places[0].item)
+        batch = self._blank((len(lengths[0]), *map(max, lengths)), flat.dtype, path)
+        batch[tuple(places)] = flat
+        return batch
+
+    def _blank(self, shape: tuple[int, ...], dtype: np.dtype[Any], path: Path) -> NDArray[Any]:
+        pad = pad_for(self._pad, path)
+        if dtype.kind in "SU":
+            pad = ""
+        elif not dtype_holds(dtype, pad):
+            raise InvalidError(f"Can't pad {field_name(path)}: {pad!r} doesn't fit {dtype}.")
+        return np.full(shape, pad, dtype)
 
     def _require_same(self, traits: list[Any], values: list[Any], path: Path) -> None:
         for row, trait in enumerate(traits):
             if trait != traits[0]:
                 hint = "Even them out in a map(), or pass collate=."
+                if values[0] is None or values[row] is None:
+                    hint = (
+                        "An array can't hold None: fill in a value with map(), leave those "
+                        "records out with where() or filter(), or drop the field with rename()."
+                    )
+                elif nested_numbers(values):
+                    hint = "Pass pad=0 to make one padded array of it."
                 self._mismatch(path, row, describe(values[row]), 0, describe(values[0]), hint)
 
     def _mismatch(
@@ -142,7 +166,7 @@ def _family(dtype: np.dtype[Any]) -> Any:
     return dtype.kind if dtype.kind in "SU" else dtype.newbyteorder("=")
 
 
-def _holds(dtype: np.dtype[Any], number: Any) -> bool:
+def dtype_holds(dtype: np.dtype[Any], number: Any) -> bool:
     """Whether a number survives the dtype. A float may be rounded, as any float is."""
     number = number.item() if isinstance(number, np.generic) else number
     try:

@@ -16,7 +16,7 @@ class Unbatch(FlatMap):
 
     def __init__(self, parent: Step) -> None:
         super().__init__(parent, _RowsOf(parent))
-        self.settings = ("a batch",)
+        self.settings, self._origin = (), "a batch"
 
     def __repr__(self) -> str:
         return f"{self.inputs[0]!r}.unbatch()"

@@ -74,7 +74,7 @@ class Distribute(Batch):
         mask[:count] = True
         if count and not pending:
             padded = rows if count == size else rows.take(np.arange(size).clip(max=count - 1))
-            batch = self.parent.collate(padded, self._collator.engine_pad)
+            batch = self._collator.from_engine(self.parent, padded)
             if batch is not None:
                 return batch, mask
             pending = self.parent.start(rows, run)

@@ -1,6 +1,7 @@
 """What kind of value a field holds, and how fields are named."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -40,6 +41,19 @@ def is_text(value: Any) -> bool:
     """Lists that hold only text or bytes are one value, however they nest."""
     types = leaf_types(value)
     return bool(types) and object not in types
+
+
+def nested_numbers(values: list[Any]) -> tuple[list[list[int]], list[Any]] | None:
+    """For lists of number lists, at any depth: the lengths at each depth, and all the numbers."""
+    lengths = []
+    while set(map(type, values)) == {list}:
+        lengths.append(list(map(len, values)))
+        values = list(chain.from_iterable(values))
+    return (lengths, values) if len(lengths) > 1 and set(map(type, values)) <= _NUMBERS else None
+
+
+def pad_for(pad: Any, path: Path) -> Any:
+    return pad.get(path_text(path)) if isinstance(pad, Mapping) else pad
 
 
 def keys_of(container: Any) -> Any:

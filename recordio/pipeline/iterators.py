@@ -161,7 +161,12 @@ class StreamIterator(PipelineIterator):
         return record
 
     def state_dict(self) -> dict[str, Any]:
-        return pack_state(self._step.state_key, self._state)
+        key, position = self._step.state_key, self._state
+        if position is None:
+            # A dataset that shares this stream's states must be able to load the first one too.
+            shared = (s for s in self._step.walk() if isinstance(s, Node) and s.state_key == key)
+            position = next((node.save(0) for node in shared), None)
+        return pack_state(key, position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._go(unpack_state(self._step.state_key, state))

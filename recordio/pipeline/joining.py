@@ -154,7 +154,7 @@ class Concat(Router):
             yield index, at, inner.moved(inner.positions - self.starts[index])
 
     def spec(self) -> Any:
-        return _shared_spec(self.inputs)
+        return shared_spec(self.inputs)
 
 
 class StreamConcat(Step):
@@ -172,9 +172,9 @@ class StreamConcat(Step):
         run.limited = part.limited
 
     def spec(self) -> Any:
-        return _shared_spec(self.inputs)
+        return shared_spec(self.inputs)
 
 
-def _shared_spec(inputs: Sequence[Step]) -> Any:
+def shared_spec(inputs: Sequence[Step]) -> Any:
     specs = [spec_of(step) for step in inputs if getattr(step, "length", None) != 0]
     return merged(specs) if specs else None

@@ -7,7 +7,7 @@ from recordio.errors import InvalidError
 from recordio.pipeline.collation import collate
 from recordio.pipeline.fields import Path, describe
 from recordio.pipeline.mapping import Map, Mapper, StreamMap
-from recordio.pipeline.memory_cache import _copied
+from recordio.pipeline.memory_cache import copied
 from recordio.pipeline.nesting import Name, path_in, with_field
 from recordio.pipeline.nodes import Node, Rows
 from recordio.pipeline.steps import Step, lazy
@@ -20,7 +20,7 @@ class Label:
         self._source_key = source_key
         self._fill = dict(fill)
 
-    def __call__(self, record: Any, make: Callable[[Any], Any] = _copied) -> Any:
+    def __call__(self, record: Any, make: Callable[[Any], Any] = copied) -> Any:
         if self._source_key is not None:
             path = path_in(record, self._source_key)
             if self._has(record, path):

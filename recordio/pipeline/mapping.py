@@ -9,6 +9,7 @@ import numpy as np
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError
 from recordio.pipeline.nodes import Chunks, Fetched, InPlace, Node, Pending, Rows, name_record
+from recordio.pipeline.renaming import Renamer
 from recordio.pipeline.skipping import CappedSkipLog, Failure
 from recordio.pipeline.steps import Items, Run, Step, digest, lazy
 from recordio.pipeline.tasks import Call, Raised, Task, Worker
@@ -105,7 +106,7 @@ class Map(InPlace):
     def __init__(self, parent: Node, mapper: Mapper) -> None:
         super().__init__(parent, mapper.task.name)
         self.mapper = mapper
-        self.collates = False
+        self.collates = parent.collates and isinstance(mapper.task.function, Renamer)
         self.skip_log = mapper.skip_log
         self.lossy = parent.lossy or mapper.skip_log is not None
 
@@ -123,8 +124,11 @@ class Map(InPlace):
         workers = max(self.mapper.workers, 1)
         return workers if self.batched else max(min(self.parent.chunk, 16 * workers), workers)
 
-    def collate(self, rows: Rows, pad: Any) -> None:
-        return None
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        function = self.mapper.task.function
+        if not isinstance(function, Renamer) or (batch := self.parent.collate(rows, pad)) is None:
+            return None
+        return function.on_batch(batch)
 
     def start(self, rows: Rows, run: Run) -> Pending:
         pending = self.parent.start(rows, run)

@@ -14,12 +14,12 @@ from recordio.pipeline.steps import Items, Run, Step, digest, lazy
 from recordio.reading.source import Positions
 
 
-def _copied(value: Any) -> Any:
+def copied(value: Any) -> Any:
     """A later step may change its record in place, and must not change the cache's."""
     if isinstance(value, np.ndarray | bytearray):
         return value.copy()
     if type(value) in (dict, list) or isinstance(value, tuple):
-        return rebuilt(value, [_copied(value[key]) for key in keys_of(value)])
+        return rebuilt(value, [copied(value[key]) for key in keys_of(value)])
     return value
 
 
@@ -70,9 +70,9 @@ class Cache(_InMemory, Reorder):
                 if row in failures:
                     failed[position] = failures[row]
                 else:
-                    kept.setdefault(position, _copied(records[row]))
+                    kept.setdefault(position, copied(records[row]))
         return (
-            [_copied(kept.get(position)) for position in positions],
+            [copied(kept.get(position)) for position in positions],
             {row: failed[at] for row, at in enumerate(positions) if at in failed},
         )
 
@@ -117,7 +117,7 @@ class _Filling:
         items, run = self._pass
         try:
             record, state = next(items)
-            self.items.append((_copied(record), state))
+            self.items.append((copied(record), state))
         except BaseException as error:
             self._pass = None
             items.close()
@@ -167,7 +167,7 @@ class StreamCache(_InMemory):
         try:
             while index < len(filling.items) or filling.reach(index, reader):
                 index += 1
-                yield _copied(filling.items[index - 1][0]), index
+                yield copied(filling.items[index - 1][0]), index
         finally:
             run.release(reader)
             filling.leave(reader)  # In case the run gave up waiting for this thread.

@@ -13,7 +13,7 @@ from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.chain import Chain, Stream, checked_seed, wrap
 from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.draws import WHOLE, Schedule, Shares, drawn_sources, draws_among, without
-from recordio.pipeline.joining import _shared_spec
+from recordio.pipeline.joining import shared_spec
 from recordio.pipeline.labelling import Label, labelled
 from recordio.pipeline.nesting import checked_names
 from recordio.pipeline.nodes import NEVER, Node, Reshuffle, Rows
@@ -108,7 +108,7 @@ class Mix(Router):
         return Node.restore(self.replace(taken=tuple(taken)), index)
 
     def spec(self) -> Any:
-        return _shared_spec(self.inputs)
+        return shared_spec(self.inputs)
 
 
 class StreamMix(Step):
@@ -156,7 +156,7 @@ class StreamMix(Step):
             yield from sources.tolist()
 
     def spec(self) -> Any:
-        return _shared_spec(self.inputs)
+        return shared_spec(self.inputs)
 
 
 def shares_within(step: Step) -> tuple[Shares, ...]:

@@ -117,12 +117,12 @@ class Shuffle(Reorder):
     def __init__(self, parent: Node, seed: int) -> None:
         require_end(parent, "shuffle()")
         super().__init__(parent, seed)
-        self._seed = seed
+        self.seed = seed
 
     @lazy
     def reshuffle(self) -> Reshuffle | None:
-        return Reshuffle(self._seed)
+        return Reshuffle(self.seed)
 
     def move(self, rows: Rows) -> Rows:
         positions, epochs, orders = rows
-        return Rows(permute(positions, self.end, self._seed, orders), epochs, orders)
+        return Rows(permute(positions, self.end, self.seed, orders), epochs, orders)

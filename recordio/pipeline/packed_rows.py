@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio.errors import InvalidError
-from recordio.pipeline.collation import _holds
+from recordio.pipeline.collation import dtype_holds
 from recordio.pipeline.fields import Path, describe, field_name, path_text
 from recordio.pipeline.nesting import field_at, path_in, with_field
 
@@ -110,7 +110,7 @@ class RowMaker:
         pad = self._pad.get(path_text(path), 0) if isinstance(self._pad, dict) else self._pad
         if isinstance(self._pad, dict) and (odd := self._pad.keys() - map(path_text, self._paths)):
             raise InvalidError(f"pad names {odd.pop()!r}, which isn't among the packed fields.")
-        if not _holds(array.dtype, pad):
+        if not dtype_holds(array.dtype, pad):
             raise InvalidError(f"Can't pad {field_name(path)}: {pad!r} doesn't fit {array.dtype}.")
         return pad
 

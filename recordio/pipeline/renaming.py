@@ -40,6 +40,19 @@ class Renamer:
                 renamed = _with(renamed, new, value, new)
         return renamed
 
+    def on_batch(self, batch: Any) -> Any | None:
+        """The batch of the renamed records; None where only the records can tell."""
+        try:
+            for old, _ in self._moves:
+                inner = batch
+                for key in _find(batch, old)[0]:
+                    if isinstance(inner, list):
+                        return None  # In a batch, a list's items may be rows and not fields.
+                    inner = inner[key]
+            return None if isinstance(batch, list) else self(batch)
+        except InvalidError:
+            return None
+
     def spec_after(self, parent: Step) -> Any:
         try:
             return self(spec_of(parent))

@@ -1,6 +1,7 @@
 """Records that Python holds: any sequence, or columns read by row."""
 
 import operator
+import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -49,7 +50,7 @@ class Indexed(Node):
     def fingerprint(self) -> str:
         """From a sample of the records, where reading them costs nothing."""
         if not self._in_memory:
-            return digest(self.name, type(self._data).__qualname__, self._length)
+            return digest(self.name, self._length)
         last = self._length - 1
         sample = sorted({turn * last // _SAMPLE for turn in range(_SAMPLE + 1) if last >= 0})
         return digest(self.name, self._length, [_essence(self._get(row)) for row in sample])
@@ -97,10 +98,13 @@ def _gathered(data: Any, rows: Rows) -> Any:
 
 
 def _essence(value: Any, depth: int = _SAMPLE_DEPTH) -> Any:
-    """What can be told of a value that is the same in every process."""
+    """What can be told of a value that is the same in every process, and after any upgrade."""
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         stride = max(value.size // _SAMPLE, 1)
-        return str(value.dtype), value.shape, np.asarray(value).flat[::stride].tobytes()
+        dtype = value.dtype.newbyteorder("<")
+        return dtype.str, value.shape, np.asarray(value).flat[::stride].astype(dtype).tobytes()
+    if isinstance(value, os.PathLike):
+        value = os.path.basename(value)
     if isinstance(value, str | bytes):
         return len(value), value[:_SAMPLE], value[-_SAMPLE:]
     if value is None or isinstance(value, int | float):
@@ -108,4 +112,4 @@ def _essence(value: Any, depth: int = _SAMPLE_DEPTH) -> Any:
     if depth and isinstance(value, Mapping | list | tuple):
         items = list(value.items()) if isinstance(value, Mapping) else value
         return len(items), [_essence(item, depth - 1) for item in items[:32]]
-    return type(value).__qualname__
+    return []

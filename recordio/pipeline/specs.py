@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from functools import reduce
 from itertools import islice
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from recordio.pipeline.fields import (
     keys_of,
     kind_of,
     leaf_types,
+    nested_numbers,
+    pad_for,
     rebuilt,
 )
 from recordio.pipeline.nodes import Node, Rows
@@ -140,6 +144,26 @@ def merged(specs: list[Any]) -> Any:
     if any(keys_of(spec) != keys_of(first) for spec in specs):
         return Field(object)
     return rebuilt(first, [merged([spec[key] for spec in specs]) for key in keys_of(first)])
+
+
+def padded_spec(step: Step, spec: Any, pad: Any) -> Any:
+    """`spec`, with one field for each list of number lists that `pad` makes an array of."""
+    sample: list[Any] = []
+
+    def visit(spec: Any, path: Path) -> Any:
+        if pad_for(pad, path) is not None and (isinstance(spec, list) or spec == Field(object)):
+            if not sample:
+                with closing(Run()) as run:
+                    sample.extend(_sample(step, run))
+            if nested := nested_numbers([reduce(getitem, path, record) for record in sample]):
+                lengths, numbers = nested
+                shape = [level[0] if len(set(level)) == 1 else None for level in lengths]
+                return Field(_array_field([numbers]).dtype, shape)
+        if isinstance(spec, Field):
+            return spec
+        return rebuilt(spec, [visit(spec[key], (*path, key)) for key in keys_of(spec)])
+
+    return visit(spec, ())
 
 
 def batch_spec(spec: Any, size: int | None) -> Any:

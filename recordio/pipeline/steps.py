@@ -2,10 +2,14 @@
 
 import copy
 import hashlib
+import json
 import os
+import re
 import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, Generic, Protocol, Self, TypeVar
+
+import numpy as np
 
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.skipping import SkipLog
@@ -32,7 +36,17 @@ class lazy(Generic[Value]):
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+    """Saved states hold these, so the parts are spelled as JSON: a repr may change any day."""
+    text = json.dumps(parts, separators=(",", ":"), default=_as_json)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, np.bool_ | np.integer | np.floating):
+        return value.item()
+    raise InvalidTypeError(f"A {type(value).__name__} can't be part of a fingerprint.")
 
 
 def function_name(role: str, function: Any) -> str:
@@ -40,7 +54,9 @@ def function_name(role: str, function: Any) -> str:
     if not callable(function):
         raise InvalidTypeError(f"{role} must be a function, not {type(function).__name__}.")
     function = getattr(function, "func", function)
-    return str(getattr(function, "__qualname__", type(function).__qualname__))
+    name = str(getattr(function, "__qualname__", type(function).__qualname__))
+    # From Python 3.12 on, comprehensions are no part of a name.
+    return re.sub(r"<(list|set|dict)comp>\.", "", name)
 
 
 class Resource(Protocol):

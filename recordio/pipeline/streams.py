@@ -162,13 +162,14 @@ class FlatMap(Step):
     def __init__(self, parent: Step, function: Callable[[Any], Iterable[Any]]) -> None:
         super().__init__(parent, settings=(function_name("fn", function),))
         self._function = function
+        self._origin: str = self.settings[0]
         self.batched = False
 
     def stream(self, run: Run, state: Any) -> Items:
         before, position, done = state or (None, 0, 0)
         for record, after in self.inputs[0].stream(run, before):
             try:
-                parts = replayed(self._function(record), done, self.settings[0])
+                parts = replayed(self._function(record), done, self._origin)
                 for count, part in enumerate(parts, done + 1):
                     yield part, (before, position, count)
             except Exception as caught:

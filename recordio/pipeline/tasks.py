@@ -52,7 +52,8 @@ class Worker:
                 return task.function(record, *self._context)
             # Words of one width, or numpy would take (2**32, 0) and (0, 1) for the same seed.
             key = np.array([task.seed, epoch % 2**64, position, rank], "<u8").view("<u4")
-            return task.function(record, np.random.default_rng(key), *self._context)
+            # Not default_rng, which numpy is free to give another algorithm.
+            return task.function(record, np.random.Generator(np.random.PCG64(key)), *self._context)
         except Exception as error:
             return Raised(from_user(error))
 

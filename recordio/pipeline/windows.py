@@ -8,10 +8,10 @@ import numpy as np
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.collation import _holds
+from recordio.pipeline.collation import dtype_holds
 from recordio.pipeline.columns import row_count
 from recordio.pipeline.fields import Path, field_name, keys_of, rebuilt
-from recordio.pipeline.memory_cache import _copied
+from recordio.pipeline.memory_cache import copied
 from recordio.pipeline.nesting import checked_names, field_at, path_in, with_field
 from recordio.pipeline.nodes import Fetched, Node, Pending, Reshuffle, Rows, name_record
 from recordio.pipeline.order import require_end
@@ -62,7 +62,7 @@ class Cutter:
             window = with_field(window, path, self._cut(field_at(episode, path), start, path))
         mask = np.arange(self.size) < steps - start
         # Windows overlap, and a later step may change one in place.
-        return {**_copied(window), self._mask_key: mask}
+        return {**copied(window), self._mask_key: mask}
 
     def _cut(self, value: Any, start: int, path: Path) -> Any:
         if isinstance(value, Mapping | tuple):
@@ -89,7 +89,7 @@ class Cutter:
         like = np.asarray(last)
         if like.dtype.kind in "SUO":
             return np.full_like(like, None if like.dtype.hasobject else "")
-        if not _holds(like.dtype, self._pad):
+        if not dtype_holds(like.dtype, self._pad):
             raise InvalidError(
                 f"Can't pad {field_name(path)}: {self._pad} doesn't fit {like.dtype}."
             )

@@ -197,3 +197,30 @@ def test_a_declared_spec_is_kept_and_checked():
         assert next(checked) is good
         with pytest.raises(ValueError, match=f"(?s){complaint}.*position 1"):
             next(checked)
+
+
+@pytest.mark.parametrize("pad", [-1, {"boxes": -1}])
+def test_lists_of_number_lists_are_padded_on_every_axis(pad):
+    records = [{"boxes": boxes} for boxes in ([[1, 2], [3]], [], [[], [4.5], [5]])]
+    batches = recordio.source(records).batch(3, drop_remainder=True, pad=pad)
+    blank = [-1, -1]
+    assert batches[0]["boxes"].tolist() == [
+        [[1, 2], [3, -1], blank],
+        [blank, blank, blank],
+        [blank, [4.5, -1], [5, -1]],
+    ]
+    assert batches.spec == {"boxes": recordio.Field("float64", (3, None, None))}
+    with pytest.raises(ValueError, match="Pass pad=0"):
+        recordio.source(records).batch(3)[0]
+
+
+def test_padded_lists_of_lists_are_an_array_even_where_none_is_ragged():
+    batches = recordio.source([[[[1], [2]]], [[[3], [4]]]]).batch(2, pad=0)
+    assert batches[0].tolist() == [[[[1], [2]]], [[[3], [4]]]]
+    assert batches.spec == recordio.Field("int64", (None, 1, 2, 1))
+
+
+@pytest.mark.parametrize("values", [(1, None), (None, [1]), (np.ones(2), None), ({"b": 1}, None)])
+def test_a_missing_value_is_named_with_what_to_do(values):
+    with pytest.raises(ValueError, match=r"field 'a'.*None.*fill in a value with map\(\)"):
+        recordio.source([{"a": value} for value in values]).batch(2)[0]

@@ -60,6 +60,7 @@ leaves = st.sampled_from(
         *(integers | floats, st.integers(0, 1) | st.booleans(), st.text() | st.none()),
         st.lists(st.integers(0, 9) | floats, min_size=2, max_size=2),
         st.integers(0, 9).map(np.float16),
+        st.lists(st.lists(st.integers(0, 9), max_size=2), min_size=2, max_size=2),
     ]
 )
 kinds = st.recursive(
@@ -283,3 +284,43 @@ def test_the_example_learns_and_resumes_to_the_same_weights(tmp_path):
     assert "step 17" in train("broken")
     whole, broken = (np.load(tmp_path / name / "checkpoint.npz") for name in ("whole", "broken"))
     assert (whole["weights"] == broken["weights"]).all()
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        lambda ds: ds[40:3:-2][1:],
+        lambda ds: ds[[7, 7, 0, 49]].repeat(3),
+        lambda ds: ds.shuffle(1).prefetch()[5:].shuffle(2).limit(30),
+        lambda ds: ds.shard(3, 1).shuffle(1).repeat(3)[4:],
+        lambda ds: ds.shuffle(1)[:9].shuffle(2).repeat(3),
+        lambda ds: ds.shuffle(1)[:9].repeat(2).repeat(2),
+        lambda ds: ds.repeat(2).shuffle(1).repeat(2),
+    ],
+)
+def test_a_view_indexed_one_at_a_time_gives_what_iterating_does(folder, chain):
+    view = chain(recordio.open(folder, "train"))
+    labels = [record["label"] for record in view]
+    assert [view[i]["label"] for i in range(-len(view), len(view))] == labels * 2
+    view.close()
+    assert view[1]["label"] == pickle.loads(pickle.dumps(view))[np.int64(1)]["label"] == labels[1]
+    for bad, error in ((len(view), IndexError), (True, TypeError)):
+        with pytest.raises(error):
+            view[bad]
+
+
+@pytest.mark.skipif(not engine.COMPILED, reason="Only the compiled engine collates")
+def test_rename_keeps_the_engines_collation(folder, monkeypatch):
+    renamed = recordio.open(folder, "train").rename({"meta/name": "a/b", "image": None})
+    expected = recordio.source(list(renamed)).batch(8, pad=0)[1]
+    monkeypatch.setattr(batching, "collate", None)
+    assert exactly(renamed.batch(8, pad=0)[1]) == exactly(expected)
+
+
+def test_rename_reaches_into_a_records_list_and_never_a_batchs(tmp_path):
+    recordio.write(tmp_path / "data", [{"words": ["a", "b"]}, {"words": ["c", "d"]}])
+    ds = recordio.open(tmp_path / "data")
+    batch = ds.rename({"words/0": "first", "words/1": None}).batch(2)[0]
+    assert batch == {"first": ["a", "c"]}
+    with pytest.raises(ValueError, match="can't find 'word'"):
+        ds.rename({"word": "w"}).batch(2)[0]
