@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-import recordio
 from recordio.config.tables import MODES, Kinds, Table, in_order
+from recordio.opening import open as open_dataset
 from recordio.pipeline import Dataset
+from recordio.pipeline.file_lists import files
 from recordio.pipeline.joining import Zip
+from recordio.pipeline.mixing import mix
 from recordio.pipeline.sources import steps_of
 from recordio.pipeline.steps import digest
 
@@ -110,7 +112,7 @@ class Sources:
         options = table.pick("source_key", "fill", "reweight")
         with table.blamed():
             seed = seed_for(self._seed, "mix", name)
-            mixed: Dataset = recordio.mix(members, weights, seed=seed, stop=stop, **options)
+            mixed: Dataset = mix(members, weights, seed=seed, stop=stop, **options)
         return mixed
 
     def _open(self, name: str) -> Dataset:
@@ -122,9 +124,9 @@ class Sources:
             if kind == "path":
                 if "cache_dir" in options:
                     options["cache_dir"] = table.paths(options["cache_dir"])
-                return recordio.open(table.paths(given), **options)
+                return open_dataset(table.paths(given), **options)
             if kind == "files":
-                return recordio.files({key: table.paths(given[key]) for key in given}, **options)
+                return files({key: table.paths(given[key]) for key in given}, **options)
             sides = steps_of("zip", members)
             return Dataset(Zip(sides, tuple(given), options.get("strict", True)))
 
