@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from recordio.arguments import one_of, whole_number
 from recordio.config.calls import FILTER_KEYS, Call, Registry, runs_in
@@ -125,12 +125,12 @@ class _Stages:
     def _cached(self, name: str, records: Dataset) -> Dataset:
         cache = self._table.get("cache", False)
         if isinstance(cache, bool):
-            return cast(Dataset, records.cache()) if cache else records
+            return records.cache() if cache else records
         folder = absolute(self._table.paths(cache))
         with storage_errors(folder):
             os.makedirs(folder, exist_ok=True)
         shard = f".{self._rank}-of-{self._ranks}" * (self._ranks > 1)
-        return cast(Dataset, records.cache(os.path.join(folder, f"{name}.{self._mode}{shard}")))
+        return records.cache(os.path.join(folder, f"{name}.{self._mode}{shard}"))
 
 
 class _AllOf:

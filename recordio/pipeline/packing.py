@@ -56,7 +56,7 @@ class Pack(Step):
     def stream(self, run: Run, state: Any) -> Items:
         parent, pack = self.inputs[0], self._fit if self._fits else self._cut
         maker, shares = RowMaker(self._length, self._names, self._pad), shares_within(parent)
-        mark, reach, saved = state or ((None, 0, 0, 0), None, shares)
+        mark, reach, saved = state or ((None, 0, 0, 0), (None, 0, False), shares)
         ahead = run.child(run.epoch)
         earlier = with_shares(parent, iter(saved))
         if earlier is not parent or (mark[3] and reach[2]):

@@ -73,7 +73,7 @@ def pipe(
             run_setup()
         if run_teardown:
             stack.callback(run_teardown)
-        iterator = stack.enter_context(iter(results))
+        iterator = stack.enter_context(results.__iter__())
         for result in iterator:
             deliver(result)
             count += 1
