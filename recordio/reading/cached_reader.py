@@ -143,7 +143,12 @@ class CachedReader(Reader):
     def _open_shards(self, positions: Positions) -> tuple[OpenSet, Damage]:
         slots = self._selection.slots_of(positions)
         needed = sorted(set(slots.tolist()))
-        tasks, damage = {}, {}
+        tasks: dict[int, Task[OpenShard]] = {}
+        damage: Damage = {}
+        for slot in needed:  # a fetch ahead may have met an outage that is long over
+            task = self._fetches.get(slot)
+            if task and task.error and not isinstance(task.error, CorruptionError):
+                self._fetches.pop(slot, None)
         for number, slot in enumerate(needed):
             for ahead in needed[len(tasks) : number + _MOST_DOWNLOADS]:
                 tasks[ahead] = self._fetch(ahead)

@@ -37,12 +37,13 @@ class Task(Generic[Result]):
 
     @property
     def done(self) -> bool:
+        if self._call and self._process != os.getpid():
+            self._start()
         return self._call is None
 
     def wait(self) -> None:
-        if self._process != os.getpid():
-            self._start()
-        self._thread.join()
+        if not self.done or self._process == os.getpid():
+            self._thread.join()
 
     def result(self) -> Result:
         self.wait()

@@ -1,5 +1,6 @@
 """From planned sources to the destination: a dataset, or one file. Either appears all at once."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Callable, Collection
