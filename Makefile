@@ -38,7 +38,8 @@ clean:
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/pip install --quiet "pip>=25.1"
 	.venv-$*/bin/pip install --quiet --no-compile --group $*
-	.venv-$*/bin/pip install --quiet --no-build-isolation --editable .
+	@# With no compiler here, the engine is built only once: by the next rule, for all environments.
+	CC=false .venv-$*/bin/pip install --quiet --no-build-isolation --editable . >/dev/null
 	touch $@
 
 .venv-%/ready: .venv-%/installed $(ENGINE_SOURCES)

@@ -18,15 +18,20 @@ WITH_DICTIONARY = "Bagz, given a dictionary"
 def run(folder: Path) -> Iterator[Row]:
     if lines := workloads.gsm8k():
         yield from _text(folder, lines)
-    recordio.write(folder / "medium", records := workloads.medium())
+    records = workloads.medium()
+    yield _verify(folder / "four", records, 4)
+    # One shard's SHA-256 can't be shared among threads.
+    yield _verify(folder / "one", records, 1)
+
+
+def _verify(path: Path, records: list[bytes], shards: int) -> Row:
+    recordio.write(path, records, shard_records=len(records) // shards)
 
     def verifying(name: str, threads: int | None) -> Contender:
-        return Contender(
-            name, lambda: [recordio.verify(folder / "medium", threads=threads, progress=False)]
-        )
+        return Contender(name, lambda: [recordio.verify(path, threads=threads, progress=False)])
 
-    yield compare(
-        "verify, 200 MB",
+    return compare(
+        f"verify, 200 MB in {shards} shard{'s' * (shards > 1)}",
         [verifying(OURS, None), verifying(ONE_THREAD, 1)],
         check=lambda _, report: report.ok and report.records == len(records),
         batch_size=sum(map(len, records)),

@@ -18,7 +18,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 SANITIZED = ROOT / "build" / "sanitized"
 FINDINGS = ROOT / "build" / "fuzz"
-FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv"
+# Unoptimised, it builds several times faster, and no faulty read is optimised away.
+FLAGS = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv"
 
 
 def build():
@@ -30,10 +31,8 @@ def build():
         shutil.copytree(ROOT / folder, SANITIZED / folder, ignore=skip, dirs_exist_ok=True)
     if (ROOT / "build" / "cython").is_dir():  # the C that Cython made for the ordinary build
         shutil.copytree(ROOT / "build/cython", SANITIZED / "build/cython", dirs_exist_ok=True)
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy2(ROOT / name, SANITIZED)
-    # Unoptimised, it builds several times faster, and no faulty read is optimised away.
-    (SANITIZED / "setup.py").write_text((ROOT / "setup.py").read_text().replace('"-O2"', '"-O0"'))
     command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
     flags = {"CC": "gcc", "CFLAGS": FLAGS, "LDFLAGS": FLAGS}
     subprocess.run(command, cwd=SANITIZED, env=os.environ | flags, check=True)
