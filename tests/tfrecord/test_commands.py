@@ -1,14 +1,17 @@
 """`index`, `inspect`, `plan` and `cat` on TFRecord."""
 
 import gzip
+import hashlib
 import json
 import os
+import struct
 import sys
 import warnings
 
+import crcmod.predefined
 import pytest
 from support.protos import example
-from support.tfrecords import features_dict, framed, tensor, tfds_folder
+from support.tfrecords import features_dict, framed, masked_crc, tensor, tfds_folder
 
 import recordio
 from recordio.interop.tfrecord import offsets, survey
@@ -63,6 +66,33 @@ def test_a_damaged_index_is_not_used(command, path):
         for content in (sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]):
             index.write_bytes(content)
             assert recordio.open(path).read(range(6)) == RECORDS
+
+
+def specified_index(path, version=1, starts=None):
+    """The saved file of a small `path`, from the table in the manual."""
+    data, status, crc = path.read_bytes(), path.stat(), crcmod.predefined.mkCrcFun("crc-32c")
+    digest = hashlib.sha256(b"%d " % len(data) + data + data[len(data) // 2 :]).digest()
+    starts = starts or [len(framed(RECORDS[:i])) for i in range(7)]
+    body = b"RIOX" + struct.pack("<I3q", version, len(data), status.st_mtime_ns, status.st_ctime_ns)
+    body += digest + struct.pack(f"<{len(starts)}q", *starts)
+    body += struct.pack("<I", crc(b"".join(map(masked_crc, RECORDS))))
+    return body + struct.pack("<I", crc(body))
+
+
+def test_an_index_has_the_specified_bytes_and_keeps_the_fingerprint(command, path):
+    scanned = repr(recordio.open(path))
+    command("index", path)
+    assert path.with_name(".data.rio-offsets").read_bytes() == specified_index(path)
+    assert repr(recordio.open(path)) == scanned
+
+
+@pytest.mark.parametrize(
+    ("version", "inner"), [(2, [20]), (1, [3]), (1, [40, 20]), (1, [2**63 - 1, -(2**63) + 20, -9])]
+)
+def test_an_index_of_another_version_or_of_impossible_offsets_is_not_used(path, version, inner):
+    content = specified_index(path, version, [0, *inner, path.stat().st_size])
+    path.with_name(".data.rio-offsets").write_bytes(content)
+    assert list(recordio.open(path)) == RECORDS
 
 
 def test_what_cannot_be_indexed_says_why(command, path, tmp_path):

@@ -58,6 +58,32 @@ def test_a_shuffle_resumes_from_a_copy_of_the_files(files, tmp_path_factory):
     assert sorted(record for batch in [first, *rest] for record in batch) == sorted(RECORDS)
 
 
+@pytest.mark.parametrize("size", [1000, 300_000])
+def test_a_change_to_any_one_record_makes_it_other_data(tmp_path, size):
+    records = [bytes(size)] * (40 if size == 1000 else 4)
+    (tmp_path / "a").write_bytes(framed(records))
+    before = recordio.open(tmp_path / "a")
+    state, pickled, text = iter(before).state_dict(), pickle.dumps(before), repr(before)
+    records[len(records) // 4 - 1] = bytes(size - 1) + b"x"
+    (tmp_path / "a").write_bytes(framed(records))
+    after = recordio.open(tmp_path / "a")
+    assert repr(after) != text  # what Grain compares
+    with pytest.raises(recordio.Error, match="state"):
+        iter(after).load_state_dict(state)
+    with pytest.raises(ReplacedError):
+        pickle.loads(pickled)[0]
+
+
+def test_a_state_still_serves_after_damage_that_moves_no_record(files):
+    state = iter(recordio.open(files)).state_dict()
+    damage(files[2], 13)
+    damage(files[3], 0)
+    resumed = iter(recordio.open(files, on_error="skip"))
+    resumed.load_state_dict(state)
+    with pytest.warns(RuntimeWarning):
+        assert list(resumed) == RECORDS[:6] + RECORDS[7:20] + RECORDS[21:]
+
+
 @IO
 def test_large_and_small_records_mix(tmp_path, io):
     records = [os.urandom(size) for size in [35615, 3, 300_000, 0, 20_000, 20_000, *[9] * 40_000]]

@@ -52,6 +52,7 @@ class TFRecordCatalog:
         self._source = source
         self._lenient = lenient
         self._digests: dict[str, bytes] = {}
+        self._contents: dict[str, str] = {}
         self._tables: dict[str, tuple[bytes, int, OpenShard]] = {}
         self.splits = {}
         for name, (paths, lengths) in source.splits.items():
@@ -61,7 +62,9 @@ class TFRecordCatalog:
             self.splits[name] = SplitInfo(name, "bytes", None, source.metadata, lengths, shards)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_tables": {}, "_digests": self._digests.copy()}
+        # Copied, since another thread may be opening a shard.
+        seen = {"_digests": self._digests.copy(), "_contents": self._contents.copy()}
+        return {**vars(self), **seen, "_tables": {}}
 
     def filenames(self, split: str, numbers: list[int]) -> list[str]:
         paths = self._source.splits[split].paths
@@ -69,6 +72,9 @@ class TFRecordCatalog:
 
     def identity(self, split: str, number: int) -> str:
         [path] = self.filenames(split, [number])
+        if not self._source.is_tfds:
+            return self._contents[path]
+        # Sampled, or saving a state would scan every shard of the split.
         if path not in self._digests and os.path.isfile(path):
             self._digests[path] = offsets.sampled_digest(LocalFile(path))
         return self._digests.get(path, b"").hex()
@@ -96,6 +102,9 @@ class TFRecordCatalog:
         known = self._tables.get(file.path)
         if known is None or known[0] != stamp:
             scan = offsets.load(file, stamp) or offsets.scan(file)
+            content = f"{file.size} {scan.content_check}"
+            if self._contents.setdefault(file.path, content) != content:
+                raise _replaced(file.path)
             starts = self._trusted(file.path, scan, expected)
             crossings = np.searchsorted(starts, np.arange(2**32, file.size + 1, 2**32))
             table = MemoryFile(file.path, starts.astype("<u4").tobytes())

@@ -19,6 +19,8 @@ else:
 kernel = examples
 
 Features = dict[str, Any]
+# The engine keeps a count for each feature of each row, whether or not the row has it.
+_MOST_CELLS = 2**26
 PARTS = ("context", "feature_lists")
 
 
@@ -101,6 +103,8 @@ class ExampleDecoder:
         return batch
 
     def _collate(self, payloads: Payloads, names: list[str], pad: Any) -> Features | None:
+        if len(names) * len(payloads) > _MOST_CELLS:
+            return None
         columns = kernel.columns(payloads, names, self._columns is not None)
         if columns is None:
             return None

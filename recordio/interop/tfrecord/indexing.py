@@ -47,5 +47,5 @@ def _save_index(path: str) -> Indexed:
     if scan.faults:
         raise scan.faults[0].error(path)
     if not saved:
-        offsets.save(file, stamp, scan.offsets)
+        offsets.save(file, stamp, scan)
     return Indexed(path, len(scan.offsets) - 1, offsets.saved_path(path), not saved)

@@ -27,9 +27,12 @@ from recordio.storage.files import File
 
 SUFFIX = ".rio-offsets"
 
-# The magic, then the file's size, times of modification and of change, and sampled digest.
-_STAMP = struct.Struct("<8sqqq32s")
-_MAGIC = b"RIOTFI\0\1"
+# docs/tfrecord.md specifies the saved file. Its stamp is the magic, the version, and the data's
+# size, times of modification and of change, and sampled digest.
+_STAMP = struct.Struct("<4sIqqq32s")
+_MAGIC = b"RIOX"
+_VERSION = 1
+_U32 = struct.Struct("<I")
 _WINDOW = 2**18
 _LARGE_RECORD = 2**14  # past this, a read for each header beats reading everything
 _PROBE = 4096
@@ -39,6 +42,8 @@ _CLOCK_TICK = 0.02  # file times move in steps of up to half this many seconds
 class Scan(NamedTuple):
     offsets: Offsets
     """A damaged stretch counts as one record."""
+    content_check: int
+    """The CRC32C of all the payloads' stored checksums, so a change to any record changes it."""
     faults: tuple[Fault, ...] = ()
 
     @property
@@ -59,12 +64,12 @@ def stamp_of(file: File) -> bytes:
     with storage_errors(file.path):
         status = os.stat(file.path)
     times = status.st_mtime_ns, status.st_ctime_ns
-    return _STAMP.pack(_MAGIC, status.st_size, *times, sampled_digest(file))
+    return _STAMP.pack(_MAGIC, _VERSION, status.st_size, *times, sampled_digest(file))
 
 
 def scan(file: File) -> Scan:
     runs = []
-    at, window = 0, _WINDOW
+    at, check, window = 0, 0, _WINDOW
     while at < file.size:
         data = file.read(at, window)
         found = tfrecords.scan(data, 0, RUN)
@@ -75,21 +80,31 @@ def scan(file: File) -> Scan:
             if length is None or at + length + OVERHEAD > file.size:
                 return _scan_damaged(file)
             found = np.array([0, length + OVERHEAD])
+            check = crc32c(file.read(at + HEAD + length, 4), check)
+        else:
+            check = crc32c(_stored_checksums(data, found), check)
         runs.append(found[:-1] + at)
         at += int(found[-1])
         window = HEAD if found[-1] > _LARGE_RECORD * (len(found) - 1) else _WINDOW
-    return Scan(np.concatenate([*runs, [at]]))
+    return Scan(np.concatenate([*runs, [at]]), check)
+
+
+def _stored_checksums(data: bytes | memoryview, offsets: Offsets) -> bytes:
+    at_every_byte = np.ndarray(max(len(data) - 3, 0), "<u4", data, strides=(1,))
+    return at_every_byte[offsets[offsets >= OVERHEAD] - 4].tobytes()
 
 
 def _scan_damaged(file: File) -> Scan:
     runs: list[Offsets] = []
     count, faults = 0, []
-    for piece in walk(file.map() or memoryview(file.read(0, file.size))):
+    data = file.map() or memoryview(file.read(0, file.size))
+    for piece in walk(data):
         if isinstance(piece, Gap):
             faults.append(gap_fault(count, piece))
         runs.append(np.array([piece.start]) if isinstance(piece, Gap) else piece[:-1])
         count += len(runs[-1])
-    return Scan(np.concatenate([*runs, [file.size]]), tuple(faults))
+    offsets = np.concatenate([*runs, [file.size]])
+    return Scan(offsets, crc32c(_stored_checksums(data, offsets)), tuple(faults))
 
 
 def saved_path(path: str) -> str:
@@ -101,20 +116,23 @@ def saved_path(path: str) -> str:
 def load(file: File, stamp: bytes) -> Scan | None:
     """None unless the saved offsets are whole, and were made from the file as it is now."""
     path = saved_path(file.path)
+    largest = _STAMP.size + 8 * (file.size // OVERHEAD + 2)
     try:
-        if not os.path.isfile(path):
+        if not os.path.isfile(path) or os.path.getsize(path) > largest:
             return None
         with open(path, "rb") as saved:
             if saved.read(_STAMP.size) != stamp:
                 return None
-            check, table = saved.read(4), saved.read(file.size // 2 + 8)
+            rest = memoryview(saved.read())
     except OSError:
         return None
-    if not table or len(table) % 8 or crc32c(table, crc32c(stamp)).to_bytes(4, "little") != check:
+    if len(rest) < 16 or len(rest) % 8 or _U32.pack(crc32c(rest[:-4], crc32c(stamp))) != rest[-4:]:
         return None
-    offsets = np.frombuffer(table, "<i8")
-    spans_file = offsets[0] == 0 and offsets[-1] == file.size
-    return Scan(offsets) if spans_file and (np.diff(offsets) >= OVERHEAD).all() else None
+    offsets = np.frombuffer(rest[:-8], "<i8")
+    if offsets[0] or offsets[-1] != file.size or offsets.min() < 0:
+        return None
+    [content_check] = _U32.unpack(rest[-8:-4])
+    return Scan(offsets, content_check) if (np.diff(offsets) >= OVERHEAD).all() else None
 
 
 def settled_stamp(file: File) -> bytes:
@@ -125,10 +143,10 @@ def settled_stamp(file: File) -> bytes:
     return stamp_of(file)
 
 
-def save(file: File, stamp: bytes, offsets: Offsets) -> None:
+def save(file: File, stamp: bytes, found: Scan) -> None:
     path = saved_path(file.path)
-    table = offsets.astype("<i8").tobytes()
-    content = stamp + crc32c(table, crc32c(stamp)).to_bytes(4, "little") + table
+    content = stamp + found.offsets.astype("<i8").tobytes() + _U32.pack(found.content_check)
+    content += _U32.pack(crc32c(content))
     scratch = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}{SUFFIX}")
     with storage_errors(path):
         try:
