@@ -105,7 +105,7 @@ def fitted(
         warnings.warn(
             f'{path} seems to hold SequenceExamples, of which codec="example" gives only the '
             'context. codec="sequence_example" gives their feature lists too.',
-            stacklevel=_callers_level(),
+            stacklevel=callers_level(),
         )
     seen = {k: v for found in contexts for k, v in found.items() if v is not None}
     if name == "sequence_example":
@@ -119,7 +119,7 @@ def fitted(
     return Codec(name, {k: _like(seen.get(k), v, k) for k, v in defaults.items()}, [])
 
 
-def _callers_level() -> int:
+def callers_level() -> int:
     """The stack level, for our caller's warning, of the first frame outside this library."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
     return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("recordio."), modules))

@@ -43,7 +43,11 @@ class Gap(NamedTuple):
 
     @property
     def reason(self) -> str:
-        return CUT if self.cut else "has a damaged length"
+        if self.cut:
+            return CUT
+        if self.one_record or self.end == self.start:
+            return "has a damaged length"
+        return f"has a damaged length, and the next {self.end - self.start:,} bytes hold no record"
 
 
 def _masked(crc: int) -> int:

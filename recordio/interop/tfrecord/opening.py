@@ -1,5 +1,6 @@
 """`open` and `info` for TFRecord."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -12,7 +13,15 @@ from recordio.contents import DatasetInfo, ShardInfo, SplitInfo
 from recordio.errors import InvalidError
 from recordio.interop.tfrecord import tfds
 from recordio.interop.tfrecord.catalog import TFRecordCatalog
-from recordio.interop.tfrecord.codecs import SAMPLE_SIZE, Codec, Decoded, checked_defaults, fitted
+from recordio.interop.tfrecord.codecs import (
+    SAMPLE_SIZE,
+    Codec,
+    Decoded,
+    callers_level,
+    checked_defaults,
+    fitted,
+)
+from recordio.interop.tfrecord.numbering import missing_files
 from recordio.interop.tfrecord.sequential import Fault, Run, read_through
 from recordio.interop.tfrecord.sources import LOOSE_SPLIT, Source
 from recordio.interop.tfrecord.streaming import Compressed, CompressedStream, only_in_order
@@ -37,6 +46,7 @@ def open_catalog(
 ) -> Catalog:
     if source.compression:
         raise InvalidError(only_in_order(source))
+    _warn_of_missing_files(source)
     leaves = None
     if source.is_tfds and codec is None:
         leaves, codec = tfds.read_features(source.path), "example"
@@ -46,6 +56,17 @@ def open_catalog(
     if leaves is not None:
         return Decoded(catalog, Codec("tfds", checked_defaults(defaults), leaves))
     return with_codec(catalog, split, codec or "bytes", defaults)
+
+
+def _warn_of_missing_files(source: Source) -> None:
+    """No error, since people do work with a part of a large set."""
+    if not source.is_tfds and (missing := missing_files(source.splits[LOOSE_SPLIT].paths)):
+        more = f" and {len(missing) - 1:,} more are" if len(missing) > 1 else " is"
+        warnings.warn(
+            f"{missing[0]}{more} missing, going by the other files' names. Reading the rest.",
+            RuntimeWarning,
+            stacklevel=callers_level(),
+        )
 
 
 def with_codec(catalog: Catalog, split: Split | None, codec: str, defaults: Defaults) -> Catalog:
@@ -89,6 +110,7 @@ def open_stream(
 ) -> Stream:
     if split is not None and split_text(split).strip() not in (LOOSE_SPLIT, "all"):
         raise InvalidError(f"Can't open the split {split_text(split)!r}: {only_in_order(source)}")
+    _warn_of_missing_files(source)
     sample = partial(first_payloads, source)
     recipe = fitted(codec or "bytes", checked_defaults(defaults), source.path, sample)
     return CompressedStream(Compressed(source, recipe, options, skip))

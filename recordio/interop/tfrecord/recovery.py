@@ -6,11 +6,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from recordio.errors import storage_errors
 from recordio.interop.tfrecord import offsets, tfds
 from recordio.interop.tfrecord.framing import CUT, OVERHEAD
+from recordio.interop.tfrecord.numbering import missing_files
 from recordio.interop.tfrecord.sequential import Fault, read_through
 from recordio.interop.tfrecord.sources import Source
 from recordio.interop.tfrecord.writing import write_payloads
@@ -31,13 +33,14 @@ class _File(NamedTuple):
 
 def _files(source: Source) -> Iterator[_File]:
     for split, (paths, lengths) in source.splits.items():
-        start = 0
-        for number, path in enumerate(paths):
-            if lengths is None:
-                yield _File(path, split, source.compressions[number], None, None)
-            else:
-                yield _File(path, split, "none", lengths[number], start)
-                start += lengths[number]
+        if lengths is None:
+            for path, compression in zip(paths, source.compressions, strict=True):
+                yield _File(path, split, compression, None, None)
+            for path in missing_files(paths):
+                yield _File(path, split, source.compression or "none", None, None)
+        else:
+            for path, length, end in zip(paths, lengths, accumulate(lengths), strict=True):
+                yield _File(path, split, "none", length, end - length)
 
 
 def verify(source: Source, quick: bool, threads: int, progress: bool) -> VerifyReport:
@@ -107,14 +110,16 @@ def repair(source: Source, out: str, progress: bool) -> RepairReport:
 def _repair_file(file: _File, target: str, report: Callable[[list[Problem]], None]) -> int:
     if not os.path.isfile(file.path):
         report([_missing(file)])
-        return write_payloads(target, [], "none")
+        return write_payloads(target, [], file.compression)
     faults: list[Fault] = []
 
     def intact() -> Iterator[bytes]:
         for item in read_through(file.path, persist=True):
             if isinstance(item, Fault):
-                faults.append(item._replace(payload=None))
-                yield from [] if item.payload is None else [item.payload]
+                if item.payload is not None:
+                    yield item.payload
+                    item = item._replace(reason=f"{item.reason}, but was saved", payload=None)
+                faults.append(item)
             else:
                 yield from map(bytes, item.payloads)
 
@@ -132,7 +137,9 @@ def _copy_description(folder: str, draft: str, shards: dict[str, list[tuple[int,
 
 
 def _missing(file: _File) -> Problem:
-    message = f"{file.path} is missing, though {tfds.INFO_NAME} counts it."
+    message = f"{file.path} is missing, going by the other files' names."
+    if file.expected is not None:
+        message = f"{file.path} is missing, with {file.expected:,} records by {tfds.INFO_NAME}."
     return Problem("missing", file.path, message, file.expected, 0, None, file.split, file.start)
 
 
@@ -176,7 +183,13 @@ def _reconciled(file: _File, expected: int, sound: int, problems: list[Problem])
     if unknown and found <= expected:
         # Only the sum is known, so the first such stretch stands for all.
         shares = dict.fromkeys(unknown, 0) | {unknown[0]: expected - found}
-        return [replace(each, count=shares.get(each, each.count)) for each in problems]
+        cost = f" The file has {sound:,} of its {expected:,} records left."
+        return [
+            replace(each, count=shares[each], message=each.message + cost * (each is unknown[0]))
+            if each in shares
+            else each
+            for each in problems
+        ]
     if found == expected:
         return problems
     message = f"{file.path} has {found} records, and {tfds.INFO_NAME} says {expected}."

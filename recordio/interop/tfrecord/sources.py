@@ -12,6 +12,7 @@ from recordio.format.shard import MAGIC
 from recordio.interop.tfrecord import offsets, tfds
 from recordio.interop.tfrecord.compression import apparent_compression, detect
 from recordio.interop.tfrecord.framing import tfrecords
+from recordio.interop.tfrecord.numbering import family
 from recordio.interop.tfrecord.tfds import FileGroup
 from recordio.reading.paths import natural_order
 
@@ -79,6 +80,13 @@ def _loose(common: str, paths: list[str]) -> Source | None:
     if not any(kinds):
         return None
     if None in kinds:
+        # A file whose start is destroyed is known by the company that it keeps.
+        families = {family(path) for path, kind in zip(paths, kinds, strict=True) if kind}
+        kinds = [
+            kind or _compression(path, family(path) in families)
+            for path, kind in zip(paths, kinds, strict=True)
+        ]
+    if None in kinds:
         example = next(path for path, kind in zip(paths, kinds, strict=True) if kind)
         raise InvalidError(
             f"{example} is a TFRecord file, and {paths[kinds.index(None)]} is not. "
@@ -87,8 +95,8 @@ def _loose(common: str, paths: list[str]) -> Source | None:
     return Source(common, {LOOSE_SPLIT: FileGroup(paths)}, {}, [kind for kind in kinds if kind])
 
 
-def _compression(path: str) -> str | None:
-    """None if the file isn't TFRecord."""
+def _compression(path: str, named: bool = False) -> str | None:
+    """None if the file isn't TFRecord. With `named`, its name says that it should be."""
     if path.endswith(SHARD_SUFFIX) or not os.path.isfile(path):
         return None
     with storage_errors(path), open(path, "rb") as file:
@@ -97,7 +105,7 @@ def _compression(path: str) -> str | None:
         file.seek(0)
         head = file.read(2**20)
     # Its start may be damaged. Frames further on, or its name, can still tell.
-    named = "tfrec" in os.path.basename(path).lower()
+    named = named or "tfrec" in os.path.basename(path).lower()
     apparent = apparent_compression(head)
     if apparent == "gzip":
         return apparent if named else None

@@ -1,0 +1,29 @@
+"""What names such as train-00003-of-00008 say about the files that should be there."""
+
+import os
+import re
+from collections import defaultdict
+
+_NUMBERED = re.compile(r"(.*\D)?([0-9]{1,5})(-of-([0-9]{1,5})(?![0-9])[^/]*)")
+
+
+def family(path: str) -> str:
+    """The same for files whose names differ only in their numbers."""
+    return re.sub(r"[0-9]+", "0", os.path.basename(path))
+
+
+def missing_files(paths: list[str]) -> list[str]:
+    """The absent members of each numbered set, unless only a part of what is there was named."""
+    sets: dict[tuple[str, str, int], dict[int, str]] = defaultdict(dict)
+    for path in paths:
+        if match := _NUMBERED.fullmatch(path):
+            sets[match[1] or "", match[3], int(match[4])][int(match[2])] = match[2]
+    missing = []
+    for (before, after, total), named in sets.items():
+        first = int(total in named and 0 not in named)  # some writers count from 1
+        width = min(map(len, named.values()))
+        numbers = (number for number in range(first, first + total) if number not in named)
+        others = [f"{before}{number:0{width}}{after}" for number in numbers]
+        if len(named) > 1 and not any(map(os.path.lexists, others)):
+            missing += others
+    return missing
