@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from recordio.contents import ShardInfo
 from recordio.errors import CorruptionError
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import MAX_OPEN_SHARDS, Reader, Result
 from recordio.reading.remote import RemoteCatalog
-from recordio.reading.remote_reader import BYTES_AHEAD, RemoteReader, Scan
+from recordio.reading.remote_reader import BYTES_AHEAD, RemoteReader, Scan, StoreReader
 from recordio.reading.shards import Catalog, OpenShard
 from recordio.reading.source import Damage, Positions
 from recordio.splits import Split
@@ -26,24 +25,10 @@ _MOST_DOWNLOADS = 8
 _SECONDS_BETWEEN_TRIMS = 5
 
 
-class CachedReader(Reader):
-    def __init__(
-        self, catalog: Catalog, split: Split | None, options: ReadOptions, remote: RemoteCatalog
-    ) -> None:
-        self._remote = remote
-        super().__init__(catalog, split, options)
-
-    def __getstate__(self) -> Any:
-        return *super().__getstate__(), self._remote
-
-    def __setstate__(self, state: Any) -> None:
-        super().__setstate__(state[:2])
-        self._remote = state[2] if len(state) > 2 else self._remote
+class CachedReader(StoreReader):
+    def _forget(self) -> None:
         assert self._remote.cache
         self._cache = self._remote.cache
-        self._forget()
-
-    def _forget(self) -> None:
         self._scan = Scan()
         self._scanned = range(0)
         self._fetches: dict[int, Task[OpenShard]] = {}
@@ -59,10 +44,6 @@ class CachedReader(Reader):
             task.wait()
         super().close()
         this_loop().rest()
-
-    def _shard(self, slot: int) -> ShardInfo:
-        split, number = self._selection.shard_of(slot)
-        return self._remote.splits[split].shards[number]
 
     def _slots(self, positions: Positions) -> list[int]:
         return list(dict.fromkeys(self._selection.slots_of(positions).tolist()))
@@ -182,8 +163,7 @@ class CachedReader(Reader):
 def remote_reader(
     remote: RemoteCatalog, catalog: Catalog, split: Split | None, options: ReadOptions
 ) -> Reader:
-    """`catalog` is `remote`, or a wrapper that decodes its records in another way."""
     if remote.cache:
         # A file that may be evicted at any time is safe to read only through a mapping.
         return CachedReader(catalog, split, replace(options, io="mmap"), remote)
-    return RemoteReader(catalog, split, options)
+    return RemoteReader(catalog, split, options, remote)

@@ -20,12 +20,13 @@ from recordio.reading.shards import OpenShard
 from recordio.storage.files import File, MemoryFile
 from recordio.storage.remote_file import RemoteFile
 from recordio.storage.shard_cache import ShardCache
-from recordio.storage.store import StorageOptions, Store
+from recordio.storage.store import Request, StorageOptions, Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import Url, is_url
 
 _mapped: "weakref.WeakValueDictionary[tuple[str, str], MemoryFile]" = weakref.WeakValueDictionary()
 """A shard that this process still has mapped needn't be fetched again, even after its eviction."""
+_preloaded: "weakref.WeakValueDictionary[object, RemoteFile]" = weakref.WeakValueDictionary()
 
 
 def read_remote_index(store: Store, folder: Url) -> tuple[list[SplitEntry] | None, Any]:
@@ -48,10 +49,16 @@ class RemoteCatalog(ShardCatalog):
         file.path = expected.filename
         return file
 
+    def preload(self, expected: ShardInfo) -> tuple[RemoteFile, list[Request]]:
+        """Begin fetching all of a shard. While the result is kept, opening it costs no request."""
+        file = self.remote_file(expected)
+        _preloaded[id(self), expected.filename, expected.sha256] = file
+        return file, file.hold(0, file.size)
+
     def _file(self, expected: ShardInfo) -> File:
-        if not self.cache:
-            return self.remote_file(expected)
         key = expected.filename, expected.sha256
+        if not self.cache:
+            return _preloaded.pop((id(self), *key), None) or self.remote_file(expected)
         if not (file := _mapped.get(key)):
             data = self.cache.get(self.remote_file(expected), expected.sha256)
             file = _mapped[key] = MemoryFile(expected.filename, data)

@@ -5,9 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordio.contents import ShardInfo
 from recordio.reading.open_set import OpenSet
+from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader, Result
+from recordio.reading.remote import RemoteCatalog
+from recordio.reading.shards import Catalog
 from recordio.reading.source import Damage, Positions
+from recordio.splits import Split
 from recordio.storage.loop import this_loop
 from recordio.storage.remote_file import PIECE, RemoteFile, forget_pages
 from recordio.storage.store import Request
@@ -47,11 +52,32 @@ class _Span(NamedTuple):
     task: Task[list[Request]]
 
 
-class RemoteReader(Reader):
+class StoreReader(Reader):
+    """`catalog` is `remote`, or a wrapper that decodes its records in another way."""
+
+    def __init__(
+        self, catalog: Catalog, split: Split | None, options: ReadOptions, remote: RemoteCatalog
+    ) -> None:
+        self._remote = remote
+        super().__init__(catalog, split, options)
+
+    def __getstate__(self) -> Any:
+        return *super().__getstate__(), self._remote
+
     def __setstate__(self, state: Any) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state[:2])
+        self._remote = state[2] if len(state) > 2 else self._remote
         self._forget()
 
+    def _forget(self) -> None:
+        """Start with nothing on its way."""
+
+    def _shard(self, slot: int) -> ShardInfo:
+        split, number = self._selection.shard_of(slot)
+        return self._remote.splits[split].shards[number]
+
+
+class RemoteReader(StoreReader):
     def _forget(self) -> None:
         self._scan = Scan()
         self._spans: list[_Span] = []
@@ -121,17 +147,29 @@ class RemoteReader(Reader):
             spans = []
         reach = min(_GROWTH * (stop - self._scan.start), BYTES_AHEAD // self.record_size)
         longest = max(1, min(reach // 2, PIECE // self.record_size))
+        real = (stop - self._scan.start) * self.record_size >= 2**20
         at = spans[-1].stop if spans else first
         while at < min(stop + reach - longest, len(self)) and len(spans) < MOST_AHEAD:
             slot = int(self.boundaries.searchsorted(at, "right")) - 1
-            end = min(at + longest, self.boundaries.item(slot + 1))
+            end = self.boundaries.item(slot + 1)
+            # A scan that has come a MiB is a real one, and takes small shards in one request each.
+            if end - at > (max(longest, PIECE // self.record_size) if real else longest):
+                end = at + longest
             spans.append(_Span(at, end, Task(self._hold, slot, at, end)))
             at = end
         self._spans = spans
         return [span for span in spans if span.start < stop]
 
     def _hold(self, slot: int, start: int, stop: int) -> list[Request]:
-        shards = self._open
+        shards, info = self._open, self._shard(slot)
+        if (
+            slot not in shards.slots
+            and stop - start == info.num_examples
+            and info.size <= _MOST_SPAN
+        ):
+            whole = self._remote.preload(info)
+            if self._open_slot(shards, slot) or shards.shard_in(slot).file is whole[0]:
+                return whole[1]
         if slot not in shards.slots and self._open_slot(shards, slot):
             return []
         shard = shards.shard_in(slot)
