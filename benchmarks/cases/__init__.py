@@ -1,1 +1,1 @@
-"""Each module has a function `run(folder)`, which yields rows. The folder is empty scratch space."""
+"""Each module has a function `run(folder)`, which yields rows. The folder is for its files."""
