@@ -135,9 +135,10 @@ def test_tfds_reads_a_repaired_folder(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     shard = min(copy.glob("*-test.tfrecord-*"))
     shard.write_bytes(bytes(40) + shard.read_bytes()[40:])
-    assert recordio.repair(copy, tmp_path / "repaired").lost == 1
-    expected = list(recordio.open(folder, "test[1:]"))
-    assert plain(read_with_tfds(tmp_path / "repaired", "test", ENCODED)) == plain(expected)
+    sorted(copy.glob("*-train.tfrecord-*"))[1].unlink()
+    assert recordio.repair(copy, tmp_path / "repaired").lost == 1 + 10
+    expected = list(recordio.open(folder, "test[1:]+train[:10]+train[20:]"))
+    assert plain(read_with_tfds(tmp_path / "repaired", "test+train", ENCODED)) == plain(expected)
 
 
 @pytest.mark.parametrize("as_text", [False, True])

@@ -15,6 +15,7 @@ from support.tfrecords import features_dict, framed, masked_crc, tensor, tfds_fo
 
 import recordio
 from recordio.interop.tfrecord import offsets, survey
+from recordio.storage.files import LocalFile
 from recordio_cli.main import main
 
 RECORDS = [example(id=[i], text=[b"x" * i]) for i in range(6)]
@@ -62,10 +63,14 @@ def test_a_damaged_index_is_not_used(command, path):
     command("index", path)
     [index] = path.parent.glob(".*")
     sound = index.read_bytes()
+    file = LocalFile(str(path))
+    stamp = offsets.stamp_of(file)
+    assert offsets.load(file, stamp)
     for at in range(len(sound)):
         for content in (sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]):
             index.write_bytes(content)
-            assert recordio.open(path).read(range(6)) == RECORDS
+            assert offsets.load(file, stamp) is None
+    assert list(recordio.open(path)) == RECORDS
 
 
 def specified_index(path, version=1, starts=None):
@@ -92,6 +97,13 @@ def test_an_index_has_the_specified_bytes_and_keeps_the_fingerprint(command, pat
 def test_an_index_of_another_version_or_of_impossible_offsets_is_not_used(path, version, inner):
     content = specified_index(path, version, [0, *inner, path.stat().st_size])
     path.with_name(".data.rio-offsets").write_bytes(content)
+    assert list(recordio.open(path)) == RECORDS
+
+
+def test_an_index_that_cannot_be_saved_is_named_and_leaves_nothing(command, path):
+    path.with_name(".data.rio-offsets").mkdir()
+    assert ".data.rio-offsets" in command("index", path, status=1)
+    assert sorted(os.listdir(path.parent)) == [".data.rio-offsets", "data"]
     assert list(recordio.open(path)) == RECORDS
 
 

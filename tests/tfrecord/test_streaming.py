@@ -6,6 +6,7 @@ import random
 import tracemalloc
 import zlib
 
+import pyarrow
 import pytest
 from support.protos import example
 from support.tfrecords import framed
@@ -44,7 +45,14 @@ def test_a_stream_resumes_after_any_record(files):
     "use",
     [
         lambda path: len(recordio.open(path)),
+        lambda path: len(recordio.open(path).map(len).batch(2).prefetch()),
+        lambda path: reversed(recordio.open(path)),
         lambda path: recordio.open(path)[0],
+        lambda path: recordio.open(path)[1:3],
+        lambda path: recordio.open(path).locate(0),
+        lambda path: recordio.open(path).where(bool),
+        lambda path: recordio.open(path).limit(2).plan,
+        lambda path: pyarrow.table(recordio.open(path)),
         lambda path: recordio.open(path).plan,
         lambda path: recordio.open(path).read([0]),
         lambda path: recordio.open(path).map(len).shuffle(0),
@@ -55,6 +63,11 @@ def test_a_stream_resumes_after_any_record(files):
 def test_what_a_stream_cannot_do_names_convert(files, use):
     with pytest.raises(recordio.Error, match="recordio convert"):
         use(files)
+
+
+def test_a_stream_answers_to_every_name_that_a_dataset_has(files):
+    names = {name for name in dir(recordio.Dataset) if not name.startswith("_")}
+    assert names <= set(dir(recordio.open(files)))
 
 
 def test_memory_stays_bounded_however_much_the_file_holds(tmp_path):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import struct
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -151,5 +152,8 @@ def save(file: File, stamp: bytes, found: Scan) -> None:
     with storage_errors(path):
         try:
             durable.replace_file(path, content, scratch)
-        finally:
-            durable.remove(scratch)
+        except OSError as error:
+            reason = f"Can't save offsets, which opening doesn't need. {error.strerror}"
+            with suppress(OSError):
+                durable.remove(scratch)
+            raise OSError(error.errno, reason, path) from None

@@ -183,7 +183,8 @@ def _reconciled(file: _File, expected: int, sound: int, problems: list[Problem])
     if unknown and found <= expected:
         # Only the sum is known, so the first such stretch stands for all.
         shares = dict.fromkeys(unknown, 0) | {unknown[0]: expected - found}
-        cost = f" The file has {sound:,} of its {expected:,} records left."
+        where = " in all such places of the file" if len(unknown) > 1 else ""
+        cost = f" Records lost{where}: {expected - found:,}."
         return [
             replace(each, count=shares[each], message=each.message + cost * (each is unknown[0]))
             if each in shares

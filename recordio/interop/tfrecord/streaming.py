@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
-from recordio.errors import CorruptionError, Error, InvalidError, InvalidTypeError
+from recordio.errors import CorruptionError, Error, InvalidError
 from recordio.interop.tfrecord.codecs import Codec
 from recordio.interop.tfrecord.offsets import sampled_digest
 from recordio.interop.tfrecord.sequential import Fault, Run, read_through
 from recordio.interop.tfrecord.sources import LOOSE_SPLIT, Source
 from recordio.pipeline import Stream, steps
+from recordio.pipeline.chain import refuse_stream
 from recordio.pipeline.skipping import Failure, SkipLog
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Decoder
@@ -88,14 +89,27 @@ class Compressed(steps.Step):
 class CompressedStream(Stream):
     """What `open` gives. Users expect a dataset there, so each way of finding out is explained."""
 
-    _step: Compressed
+    def _then(self, *arguments: Any) -> Self:
+        return type(self)(super()._then(*arguments)._step)
 
     def __bool__(self) -> bool:
         return True
 
     def __len__(self) -> NoReturn:
-        raise InvalidTypeError(f"len() needs a dataset, but {self._step.advice}")
+        refuse_stream(self._step, "len()")
 
     @property
     def plan(self) -> NoReturn:
-        raise InvalidTypeError(f"A plan needs a dataset, but {self._step.advice}")
+        refuse_stream(self._step, "plan")
+
+    def index(self, *arguments: Any) -> NoReturn:
+        refuse_stream(self._step, "index()")
+
+    def count(self, value: Any) -> NoReturn:
+        refuse_stream(self._step, "count()")
+
+    def __getitems__(self, indices: Any) -> NoReturn:
+        refuse_stream(self._step, "indexing")
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> NoReturn:
+        refuse_stream(self._step, "export to Arrow")
