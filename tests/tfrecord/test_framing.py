@@ -3,8 +3,9 @@
 import importlib
 import random
 
+import numpy as np
 import pytest
-from support.tfrecords import framed
+from support.tfrecords import framed, masked_crc
 
 from recordio import engine
 from recordio.interop.tfrecord import framing
@@ -41,6 +42,9 @@ def test_each_engine_finds_and_checks_frames(half):
     assert kernel.scan(data, 0, 99).tolist() == STARTS[:6]
     assert kernel.scan(data[:-1], STARTS[6], 99).tolist() == STARTS[6:-1]
     assert kernel.scan(b"", 0, 9).tolist() == [0]
+    ends = np.array([0, 3, *STARTS[1:3], len(data) + 1, -1])
+    expected = [bytes(4), *map(masked_crc, RECORDS[:2]), bytes(8)]
+    assert kernel.stored_checksums(data, ends) == b"".join(expected)
     assert kernel.find_header(data, STARTS[5]) == STARTS[6]
     assert kernel.find_header(data, STARTS[11] + 1) == len(data)
     payloads, intact = kernel.check(data, kernel.scan(data, 0, 4))

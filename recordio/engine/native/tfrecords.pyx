@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False
 """Finds and checks TFRecord frames. The portable twin describes each call."""
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from recordio.engine.native.checksum cimport checksum, load32, load64, tfrecord_mask
 from recordio.engine.native.payloads cimport Payloads, Span
@@ -21,6 +21,7 @@ cdef inline bint header_holds(const uint8_t *at) noexcept nogil:
 
 
 def scan(const uint8_t[::1] data not None, uint64_t start, size_t most):
+    most = min(most, <size_t>data.shape[0] // 16)
     found = np.empty(most + 1, np.int64)
     cdef int64_t[::1] offsets = found
     cdef uint64_t end = data.shape[0], extent
@@ -46,6 +47,17 @@ def find_header(const uint8_t[::1] data not None, uint64_t start):
         while start < end and (end - start < 12 or not header_holds(&data[start])):
             start += 1
     return min(start, end)
+
+
+def stored_checksums(const uint8_t[::1] data not None, const int64_t[::1] offsets not None):
+    cdef Py_ssize_t count = max(offsets.shape[0] - 1, 0), row
+    found = np.zeros(count, "<u4")
+    cdef uint32_t[::1] checksums = found
+    with nogil:
+        for row in range(count):
+            if 16 <= offsets[row + 1] <= data.shape[0]:
+                checksums[row] = load32(&data[offsets[row + 1] - 4])
+    return found.tobytes()
 
 
 def check(const uint8_t[::1] data not None, const int64_t[::1] offsets not None):

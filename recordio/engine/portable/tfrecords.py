@@ -40,6 +40,12 @@ def find_header(data: bytes | memoryview, start: int) -> int:
     return next((at for at in places if _length(data, at) is not None), len(data))
 
 
+def stored_checksums(data: bytes | memoryview, offsets: NDArray[np.int64]) -> bytes:
+    """The last four bytes of each frame, unchecked. Zeros where no frame can end."""
+    ends = offsets[1:].tolist()
+    return b"".join(data[end - 4 : end] if 16 <= end <= len(data) else bytes(4) for end in ends)
+
+
 def check(
     data: bytes | memoryview, offsets: NDArray[np.int64]
 ) -> tuple[Payloads, NDArray[np.bool_]]:

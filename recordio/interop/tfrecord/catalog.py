@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from recordio.arguments import thread_count
 from recordio.contents import ShardInfo, SplitInfo
 from recordio.errors import CorruptionError, MissingShardError, ReplacedError
 from recordio.interop.tfrecord import offsets
@@ -57,9 +58,20 @@ class TFRecordCatalog:
         self.splits = {}
         for name, (paths, lengths) in source.splits.items():
             if lengths is None:
-                lengths = [self._open(LocalFile(path), None)[0] for path in paths]
+                lengths = self._count(paths)
             shards = _Shards(paths, lengths)
             self.splits[name] = SplitInfo(name, "bytes", None, source.metadata, lengths, shards)
+
+    def _count(self, paths: list[str]) -> list[int]:
+        def count(path: str) -> int:
+            return self._open(LocalFile(path), None)[0]
+
+        if len(paths) == 1:
+            return [count(paths[0])]
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(thread_count(None), "recordio-scan") as pool:
+            return list(pool.map(count, paths))
 
     def __getstate__(self) -> dict[str, Any]:
         # Copied, since another thread may be opening a shard.

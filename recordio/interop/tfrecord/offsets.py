@@ -83,16 +83,11 @@ def scan(file: File) -> Scan:
             found = np.array([0, length + OVERHEAD])
             check = crc32c(file.read(at + HEAD + length, 4), check)
         else:
-            check = crc32c(_stored_checksums(data, found), check)
+            check = crc32c(tfrecords.stored_checksums(data, found), check)
         runs.append(found[:-1] + at)
         at += int(found[-1])
         window = HEAD if found[-1] > _LARGE_RECORD * (len(found) - 1) else _WINDOW
     return Scan(np.concatenate([*runs, [at]]), check)
-
-
-def _stored_checksums(data: bytes | memoryview, offsets: Offsets) -> bytes:
-    at_every_byte = np.ndarray(max(len(data) - 3, 0), "<u4", data, strides=(1,))
-    return at_every_byte[offsets[offsets >= OVERHEAD] - 4].tobytes()
 
 
 def _scan_damaged(file: File) -> Scan:
@@ -105,7 +100,7 @@ def _scan_damaged(file: File) -> Scan:
         runs.append(np.array([piece.start]) if isinstance(piece, Gap) else piece[:-1])
         count += len(runs[-1])
     offsets = np.concatenate([*runs, [file.size]])
-    return Scan(offsets, crc32c(_stored_checksums(data, offsets)), tuple(faults))
+    return Scan(offsets, crc32c(tfrecords.stored_checksums(data, offsets)), tuple(faults))
 
 
 def saved_path(path: str) -> str:
