@@ -1,5 +1,6 @@
 """The options that say how to read a source, for every command that takes one."""
 
+import csv
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -11,15 +12,15 @@ Format = Annotated[
     str | None, typer.Option("--format", help="The source's format, where it can't be told.")
 ]
 Columns = Annotated[
-    list[str] | None, typer.Option("--columns", help="Keep only this field. May be repeated.")
+    list[str] | None, typer.Option("--columns", metavar="A,B", help="Keep only these fields.")
 ]
 Types = Annotated[
     list[str] | None,
     typer.Option(
         "--types",
-        metavar="NAME=TYPE",
+        metavar="NAME=TYPE,...",
         help="A field's type: str, int, float, bool, decimal, date, time, datetime, json, bytes, "
-        "or a dtype such as float32. May be repeated.",
+        "or a dtype such as float32.",
     ),
 ]
 Codec = Annotated[
@@ -29,7 +30,8 @@ Encoding = Annotated[str, typer.Option("--encoding", help="Of CSV, TSV and JSON.
 Delimiter = Annotated[str | None, typer.Option("--delimiter", help=r"Between cells; \t for a tab.")]
 Decimal = Annotated[str | None, typer.Option("--decimal", help="The decimal mark: . or ,")]
 Names = Annotated[
-    str | None, typer.Option("--names", metavar="A,B,C", help="Columns of a table with no header.")
+    list[str] | None,
+    typer.Option("--names", metavar="A,B", help="The columns of a table with no header."),
 ]
 SkipLines = Annotated[int, typer.Option("--skip-lines", help="Lines above each file's header.")]
 Quoting = Annotated[
@@ -37,17 +39,22 @@ Quoting = Annotated[
 ]
 
 
+def _listed(values: list[str] | None) -> list[str]:
+    """A list may be given with commas or by repeating its option. Quotes protect a comma."""
+    return [item for row in csv.reader(values or (), skipinitialspace=True) for item in row]
+
+
 def collect(given: Mapping[str, Any]) -> dict[str, Any]:
     """From a command's parameters to the arguments of the same names in Python."""
-    pairs = [text.rpartition("=") for text in given["types"] or ()]
+    pairs = [text.rpartition("=") for text in _listed(given["types"])]
     if not all(name for name, _, _ in pairs):
         raise typer.BadParameter("write it as NAME=TYPE, such as id=str", param_hint="--types")
     unchanged = ("format", "codec", "encoding", "decimal", "skip_lines", "quoting")
     return {
         **{name: given[name] for name in unchanged},
         "storage_options": parse_storage_options(given["storage_options"]),
-        "columns": given["columns"] or None,
+        "columns": _listed(given["columns"]) or None,
         "types": {name: kind for name, _, kind in pairs},
         "delimiter": "\t" if given["delimiter"] == r"\t" else given["delimiter"],
-        "names": given["names"] and given["names"].split(","),
+        "names": _listed(given["names"]) or None,
     }

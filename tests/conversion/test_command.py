@@ -43,11 +43,18 @@ def test_convert_passes_on_its_options_and_reports_counts(run, tmp_path):
 
 def test_a_bad_source_gets_one_line_that_names_the_fix(run):
     result = run("convert", "table.csv", "out")
-    assert result.returncode != 0
+    assert result.returncode == 1
     assert result.stdout == ""
     (line,) = result.stderr.splitlines()
-    assert "table.csv: line 3" in line
+    assert "table.csv is not utf-8" in line
+    assert r"caf\xe9" in line
     assert "--encoding" in line
+
+
+def test_a_list_is_given_with_commas_or_by_repeating_its_option(run, tmp_path):
+    saved(tmp_path / "a.csv", "1,2,3\n")
+    lists = ['--names=a,"b,c"', "--names=d", '--columns="b,c",d', "--types=d=str,a=int"]
+    assert json.loads(run("cat", "a.csv", *lists).stdout) == {"b,c": 2, "d": "3"}
 
 
 def test_cat_samples_a_source_where_it_lies(run, tmp_path):

@@ -5,13 +5,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from support.sources import exact, saved
 
 import recordio
-from recordio.interop.conversion import importing
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.interop.conversion import converting, importing, read_source
 from recordio.interop.conversion.pieces import run_here
 
 RECORDS = [{"n": n, "text": f"record {n} " * (n % 7)} for n in range(300)]
@@ -32,8 +34,12 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def convert(*args, **options):
-    return recordio.convert(*args, **{"processes": 1, **options})
+def convert(*args, run=None, **options):
+    """`run` stands in for the pool of processes."""
+    if run is None:
+        return recordio.convert(*args, **{"processes": 1, **options})
+    with mock.patch.object(converting, "LocalRunner", return_value=run):
+        return recordio.convert(*args, **options)
 
 
 def contents(folder):
@@ -58,7 +64,7 @@ class Interrupted:
 
 def interrupt(after, *args, **options):
     with pytest.raises(KeyboardInterrupt):
-        convert(*args, processes=Interrupted(after), **options)
+        convert(*args, run=Interrupted(after), **options)
 
 
 def test_the_result_is_the_same_on_any_number_of_processes(source, tmp_path):
@@ -89,13 +95,13 @@ def test_a_shuffle_is_the_order_that_the_dataset_would_give(source, tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"shuffle": 3}])
 def test_a_rerun_does_only_what_is_left_and_gives_the_same_bytes(source, tmp_path, options):
-    convert(source, tmp_path / "whole", processes=(whole := Interrupted()), **options)
+    convert(source, tmp_path / "whole", run=(whole := Interrupted()), **options)
     for done in (1, whole.ran // 2, whole.ran - 1):
         out = tmp_path / f"{done}"
         interrupt(done, source, out, **options)
         with pytest.raises(FileNotFoundError):
             recordio.open(out)
-        assert convert(source, out, processes=(rest := Interrupted()), **options) == {"train": 300}
+        assert convert(source, out, run=(rest := Interrupted()), **options) == {"train": 300}
         assert rest.ran == whole.ran - done
         assert contents(out) == contents(tmp_path / "whole")
 
@@ -127,14 +133,14 @@ def test_a_rerun_continues_within_a_part(source, out, monkeypatch, mode):
 def test_a_rerun_notices_a_changed_source(source, out, shuffle):
     interrupt(3, source, out, shuffle=shuffle)
     source.write_text(source.read_text().replace("record", "RECORD"))
-    with pytest.warns(UserWarning, match="started afresh"):
+    with pytest.warns(UserWarning, match="have changed"):
         convert(source, out, shuffle=shuffle)
     assert lines(sorted(recordio.open(out), key=lambda record: record["n"])) == source.read_text()
 
 
 def test_a_rerun_notices_changed_options(source, out):
     interrupt(3, source, out)
-    with pytest.warns(UserWarning, match="started afresh"):
+    with pytest.warns(UserWarning, match="have changed"):
         convert(source, out, columns=["n"])
     assert list(recordio.open(out)) == [{"n": n} for n in range(300)]
 
@@ -153,18 +159,19 @@ def test_a_source_that_changes_meanwhile_is_not_committed(source, out):
         return results
 
     with pytest.raises(ValueError, match="changed while"):
-        convert(source, out, processes=meddling)
+        convert(source, out, run=meddling)
     assert not out.exists()
 
 
 def test_two_conversions_cannot_write_one_split(source, out):
     def rival(stage, tasks):
+        converting.LocalRunner.return_value = run_here
         with pytest.raises(FileExistsError, match="Another conversion"):
             convert(source, out)
         convert(source, out, "test")
         return run_here(stage, tasks)
 
-    convert(source, out, processes=rival)
+    convert(source, out, run=rival)
     assert list(recordio.open(out, "all")) == RECORDS * 2
 
 
@@ -201,6 +208,43 @@ def test_a_bad_row_is_named_and_leaves_nothing(source, out, processes, bad):
     with pytest.raises(recordio.Error, match=r"in\.jsonl: line 301"):
         convert(source, out, processes=processes)
     assert not out.exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": 3}])
+@pytest.mark.parametrize("name", ["data", "data.jsonl"])
+def test_mending_a_bad_row_costs_only_the_parts_of_its_file(tmp_path, out, name, options):
+    sources = [saved(tmp_path / f"{n}.jsonl", lines(RECORDS[n::3])) for n in range(3)]
+    good = sources[2].read_text()
+    sources[2].write_text(good + "{oops}")
+    with pytest.warns(UserWarning, match="are kept"), pytest.raises(ValueError, match="line 101"):
+        convert(sources, out / name, **options)
+    assert not (out / name).is_file()
+    assert not (out / name / "index.json").exists()
+    sources[2].write_text(good.replace("record", "mended"))
+    with pytest.warns(UserWarning, match="have changed"):
+        convert(sources, out / name, run=(rest := Interrupted()), **options)
+    convert(sources, tmp_path / "whole" / name, run=(whole := Interrupted()), **options)
+    assert rest.ran <= whole.ran - 3
+    inner = "data" if name == "data" else ""
+    assert contents(out / inner) == contents(tmp_path / "whole" / inner)
+
+
+@pytest.mark.parametrize("name", ["data", "data.jsonl", "data.parquet"])
+def test_no_finished_work_outlasts_a_change_to_its_source(source, tmp_path, out, name):
+    convert(source, tmp_path / name, run=(whole := Interrupted()), shuffle=0)
+    interrupt(whole.ran - 1, source, out / name, shuffle=0)
+    source.write_text(source.read_text().replace("record", "RECORD"))
+    with pytest.warns(UserWarning, match="have changed"):
+        convert(source, out / name, shuffle=0)
+    assert lines(sorted(read_source(out / name), key=lambda r: r["n"])) == source.read_text()
+
+
+@pytest.mark.parametrize("name", ["data", "data.jsonl.gz", "data.parquet", "data.rio"])
+def test_a_bad_source_is_not_called_wrong_usage(tmp_path, name):
+    for file, content in {"a.csv": "a,b\n1\n", "a.jsonl": '"\\ud83d"\n{', "a.npy": "?"}.items():
+        with pytest.raises(recordio.Error, match=file) as caught:
+            convert(saved(tmp_path / file, content), tmp_path / name)
+        assert not isinstance(caught.value, InvalidError | InvalidTypeError)
 
 
 def test_a_failed_overwrite_keeps_the_old_dataset(source, out):
@@ -298,6 +342,7 @@ def test_a_lone_shard_can_be_the_destination(source, tmp_path):
         ("out", {"types": {"n": "integer"}}, "must be one of"),
         ("out", {"columns": "n"}, "list of names"),
         ("out", {"ray": "auto"}, "either processes or ray"),
+        ("out", {"processes": print}, "whole number"),
         ("out", {"shuffle": True}, "whole number"),
         ("out", {"encoding": "rot13"}, "no text encoding"),
         ("out.jsonl", {"shard_records": 5}, "takes no shard size"),
@@ -313,7 +358,7 @@ def test_a_mistaken_call_is_refused_before_anything_is_written(source, dest, opt
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.parquet"])
 def test_an_export_resumes_and_appears_whole(source, tmp_path, out, name):
-    convert(source, tmp_path / name, processes=(whole := Interrupted()))
+    convert(source, tmp_path / name, run=(whole := Interrupted()))
     interrupt(whole.ran - 1, source, out / name)
     assert not (out / name).exists()
     written = {path: path.stat().st_mtime_ns for path in out.glob(f".*/?-*{name}")}
@@ -323,5 +368,5 @@ def test_an_export_resumes_and_appears_whole(source, tmp_path, out, name):
         assert written == {path: path.stat().st_mtime_ns for path in written} != {}
         return results
 
-    assert convert(source, out / name, processes=checking) == {"train": 300}
+    assert convert(source, out / name, run=checking) == {"train": 300}
     assert contents(out) == {name: (tmp_path / name).read_bytes()}

@@ -48,7 +48,7 @@ def convert(
     shard_records: int | None = None,
     compression: Literal["zstd", "keep"] | None = "keep",
     metadata: Mapping[str, Any] | None = None,
-    processes: int | Runner | None = None,
+    processes: int | None = None,
     ray: str | None = None,
     progress: bool = True,
 ) -> dict[str, int]:
@@ -139,13 +139,13 @@ def convert(
 
 
 def _runner(
-    processes: int | Runner | None, ray: str | None, display: Display | None
+    processes: int | None, ray: str | None, display: Display | None
 ) -> AbstractContextManager[Runner]:
     if ray is not None:
         from recordio.integrations.ray.running import cluster_runner
 
         return cluster_runner(ray, display)
-    return nullcontext(processes if callable(processes) else LocalRunner(processes, display))
+    return nullcontext(LocalRunner(processes, display))
 
 
 def _paths(given: Any) -> list[str]:

@@ -9,17 +9,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
-import recordio
 from recordio.errors import Error, ExistsError, InvalidError, NotFoundError, storage_errors
+from recordio.format.index import INDEX_NAME
 from recordio.format.names import check_split_name
 from recordio.interop.conversion import exporting, importing, parts
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.importing import Output
 from recordio.interop.conversion.pieces import Request, Runner, Source
 from recordio.interop.conversion.sources import only_split
-from recordio.interop.conversion.workspace import BAD_INPUT, workspace
+from recordio.interop.conversion.workspace import BAD_INPUT, holds_dataset, workspace
+from recordio.opening import info
 from recordio.reading.paths import absolute
 from recordio.storage import durable
-from recordio.storage.urls import is_url
+from recordio.storage.urls import Url, is_url
+from recordio.writing.merge import merge
+from recordio.writing.parts import discard_parts
 from recordio.writing.publishing import refuse_existing
 
 
@@ -40,16 +44,16 @@ class Job:
     def fingerprint(self, sources: dict[str, Source]) -> str:
         pieces = [piece for source in sources.values() for piece in source.pieces]
         summary = [(name, len(s.pieces), s.metadata) for name, s in sources.items()]
-        return parts.fingerprint(pieces, (recordio.__version__, self.settings, summary))
+        return parts.fingerprint(pieces, (self.settings, summary))
 
     def check_unchanged(self, sources: dict[str, Source], fingerprint: str) -> None:
         if self.fingerprint(sources) != fingerprint:
-            raise InvalidError(f"{self.name} changed while it was being converted.")
+            raise SourceError(f"{self.name} changed while it was being converted.")
 
-    def ordered(self, source: Source, scratch: str, fingerprint: str) -> Source:
+    def ordered(self, source: Source, scratch: str) -> Source:
         if self.request.shuffle is None:
             return source
-        return importing.shuffled(source, self.request.shuffle, scratch, fingerprint, self.run)
+        return importing.shuffled(source, self.request.shuffle, scratch, self.settings, self.run)
 
 
 def _existing_splits(dest: str, storage_options: Any) -> dict[str, dict[str, Any]]:
@@ -57,10 +61,10 @@ def _existing_splits(dest: str, storage_options: Any) -> dict[str, dict[str, Any
     if not is_url(dest):
         if os.path.isfile(absolute(dest)):
             raise ExistsError(f"{dest} is a file. The last path names the dataset to write.")
-        if not os.path.exists(os.path.join(absolute(dest), "index.json")):
+        if not os.path.exists(os.path.join(absolute(dest), INDEX_NAME)):
             return {}
     try:
-        splits = recordio.info(dest, storage_options=storage_options).splits
+        splits = info(dest, storage_options=storage_options).splits
         return {name: split.metadata for name, split in splits.items()}
     except NotFoundError:
         return {}
@@ -97,76 +101,99 @@ def write_dataset(job: Job) -> dict[str, int]:
     return _warn_of_empty(job.name, write(job, sources))
 
 
+def _is_mendable(sources: dict[str, Source]) -> bool:
+    """Whether finished parts could outlast the mending of a bad row, which changes one file."""
+    pieces = [piece for source in sources.values() for piece in source.pieces]
+    has_several_parts = sum(piece.size for piece in pieces) > parts.LEAST_PART_BYTES
+    return has_several_parts and len({piece.path for piece in pieces}) > 1
+
+
+def _stage(url: str, splits: Collection[str]) -> str:
+    """Where a result waits to be uploaded. Unlike the temporary folder, this survives a restart."""
+    digest = hashlib.sha256(repr((url, list(splits))).encode()).hexdigest()[:16]
+    return absolute(f"~/.cache/recordio/converting/{digest}")
+
+
 def _upload_splits(job: Job, sources: dict[str, Source]) -> dict[str, int]:
-    """By way of a local dataset, where the work survives a kill."""
     dest, mode = job.output.dest, cast(Any, job.output.mode)
-    digest = hashlib.sha256(repr((dest, list(sources))).encode()).hexdigest()[:16]
-    stage = absolute(f"~/.cache/recordio/converting/{digest}")
-    with workspace(stage, dest, job.fingerprint(sources)):
+    stage, fingerprint = _stage(dest, sources), job.fingerprint(sources)
+    with workspace(stage, dest, fingerprint, _is_mendable(sources)):
         local = replace(job.output, dest=os.path.join(stage, "dataset"), mode="create")
-        if not _existing_splits(local.dest, None):
-            _write_splits(replace(job, output=local), sources)
+        if not holds_dataset(local.dest, fingerprint):
+            _write_splits(replace(job, output=local), sources, dest)
         options = job.request.options.storage_options
-        recordio.merge(dest, [local.dest], mode=mode, progress=False, storage_options=options)
-        return {name: s.num_examples for name, s in recordio.info(local.dest).splits.items()}
+        upload = partial(merge, mode=mode, progress=False, storage_options=options)
+        job.run("Uploading", [partial(upload, dest, [local.dest])])
+        return {name: split.num_examples for name, split in info(local.dest).splits.items()}
 
 
-def _write_splits(job: Job, sources: dict[str, Source]) -> dict[str, int]:
-    dest = job.output.dest
+def _write_splits(job: Job, sources: dict[str, Source], name: str | None = None) -> dict[str, int]:
+    """`name` is what messages call the destination, if not its path."""
+    dest, is_mendable = job.output.dest, _is_mendable(sources)
     fingerprint, is_new = job.fingerprint(sources), not os.path.exists(absolute(dest))
+    scratch = {split: _scratch(dest, split) for split in sources}
     try:
         with ExitStack() as stack:
-            for split in sources:
-                stack.enter_context(workspace(_scratch(dest, split), dest, fingerprint))
+            for folder in scratch.values():
+                stack.enter_context(workspace(folder, name or dest, fingerprint, is_mendable))
             try:
-                ordered = {
-                    s: job.ordered(sources[s], _scratch(dest, s), fingerprint) for s in sources
-                }
+                ordered = {s: job.ordered(source, scratch[s]) for s, source in sources.items()}
                 check = partial(job.check_unchanged, sources, fingerprint)
-                counts = importing.write_splits(ordered, job.output, fingerprint, job.run, check)
+                return importing.write_splits(ordered, job.output, job.settings, job.run, check)
             except BAD_INPUT:
                 with suppress(Error):
-                    importing.discard(dest, list(sources))
+                    for split in () if is_mendable else sources:
+                        discard_parts(absolute(dest), split)
                 raise
     except BAD_INPUT:
         if is_new:
             with suppress(OSError):
                 os.rmdir(absolute(dest))
         raise
-    return counts
+
+
+def _store(job: Job) -> Any:
+    from recordio.storage.store import Store
+
+    return Store(job.request.options.storage_options)
+
+
+def _refuse_to_replace(job: Job, to: str) -> None:
+    dest = job.output.dest
+    if is_url(dest):
+        exists = _store(job).size(Url.parse(dest)) is not None
+    elif os.path.isdir(absolute(dest)):
+        raise ExistsError(f"{dest} is a folder. Name the {to} file to write.")
+    else:
+        exists = os.path.lexists(absolute(dest))
+    if exists and job.output.mode != "overwrite":
+        raise ExistsError(f"{dest} exists. To replace it, set the mode to 'overwrite'.")
 
 
 def write_file(job: Job, to: str) -> dict[str, int]:
     dest = job.output.dest
-    if is_url(dest):
-        raise InvalidError(f"{dest} is one file, and only a dataset can be converted to a URL.")
     if job.output.mode == "append":
         raise InvalidError(f"{dest} is one file, which can't be appended to.")
-    path = absolute(dest)
-
-    def refuse_to_replace() -> None:
-        if os.path.isdir(path):
-            raise ExistsError(f"{dest} is a folder. Name the {to} file to write.")
-        if os.path.lexists(path) and job.output.mode != "overwrite":
-            raise ExistsError(f"{dest} exists. To replace it, set the mode to 'overwrite'.")
-
-    refuse_to_replace()
+    _refuse_to_replace(job, to)
     sources = job.plan(job.request)
     source, split = only_split(job.name, sources), next(iter(sources))
-    folder, name = os.path.split(path)
-    scratch, fingerprint = os.path.join(folder, f".{name}.converting"), job.fingerprint(sources)
-    draft = os.path.join(scratch, f"new-{name}")
-    with workspace(scratch, dest, fingerprint):
-        source = job.ordered(source, scratch, fingerprint)
+    folder, name = os.path.split(dest if is_url(dest) else absolute(dest))
+    scratch = _stage(dest, ()) if is_url(dest) else os.path.join(folder, f".{name}.converting")
+    draft, fingerprint = os.path.join(scratch, f"new-{name}"), job.fingerprint(sources)
+    with workspace(scratch, dest, fingerprint, _is_mendable(sources)):
+        source = job.ordered(source, scratch)
         if to == "recordio":
             options = job.output.writer_options(source)
             task = partial(importing.write_shard, split, options, source.pieces, draft)
             (count,) = job.run("Writing", [task])
         else:
-            count = exporting.write_file(source.pieces, to, draft, job.run)
+            count = exporting.write_file(source.pieces, to, draft, job.settings, job.run)
         job.check_unchanged(sources, fingerprint)
-        refuse_to_replace()
+        _refuse_to_replace(job, to)
         with storage_errors(dest):
-            durable.rename(draft, path)
-            durable.sync_folder(folder)
+            if is_url(dest):
+                _store(job).upload(Url.parse(dest), draft)
+            else:
+                durable.rename(draft, absolute(dest))
+                durable.sync_folder(folder)
     return _warn_of_empty(job.name, {split: count})

@@ -9,7 +9,7 @@ from recordio.arguments import one_of
 from recordio.errors import InvalidError, NotFoundError, storage_errors
 from recordio.format.index import INDEX_NAME
 from recordio.format.names import SHARD_SUFFIX
-from recordio.interop.conversion import files
+from recordio.interop.conversion import files, partitions
 from recordio.interop.conversion.formats import dataset, folder, mxnet
 from recordio.interop.tfrecord import offsets
 from recordio.reading.paths import natural_order
@@ -97,9 +97,17 @@ def is_dataset_folder(path: str) -> bool:
     return INDEX_NAME in names or any(name.endswith(SHARD_SUFFIX) for name in names)
 
 
+def _data_entries(path: str) -> list[os.DirEntry[str]]:
+    """A partition's name may start with _ or readme, as a companion's does."""
+    kept = partitions.FOLDER_NAME.fullmatch
+    return [e for e in folder.entries(path) if kept(e.name) or not _COMPANIONS.fullmatch(e.name)]
+
+
 def _folder_content(path: str, named: str | None) -> list[str]:
     """The data files in a folder that merely holds some. Empty, if each file is to be a record."""
-    entries = [entry for entry in folder.entries(path) if not _COMPANIONS.fullmatch(entry.name)]
+    entries = _data_entries(path)
+    if tables := _partitioned(entries, named):
+        return tables
     if any(entry.is_dir() for entry in entries):
         # Small files in class folders are common; whole tables as single records never are.
         inner = (n for _, _, names in os.walk(path) for n in names[:20] if not n.startswith("."))
@@ -119,6 +127,20 @@ def _folder_content(path: str, named: str | None) -> list[str]:
         os.path.isfile(paths[0]) and os.path.getsize(paths[0]) and not format_by_name(paths[0])
     )
     return paths if is_shard and (_file_format(paths[0]) or dataset.recognises(paths[0])) else []
+
+
+def _partitioned(entries: list[os.DirEntry[str]], named: str | None) -> list[str]:
+    """The files of a table that is divided among folders such as year=2020, if this is one."""
+    folders = [entry for entry in entries if entry.is_dir()]
+    if not folders or not all(partitions.FOLDER_NAME.fullmatch(entry.name) for entry in folders):
+        return []
+    found = [entry.path for entry in entries if not entry.is_dir()]
+    for entry in folders:
+        inner = _folder_content(entry.path, named)
+        if not inner and _data_entries(entry.path):
+            return []
+        found += inner
+    return found
 
 
 def _is_index(path: str) -> bool:

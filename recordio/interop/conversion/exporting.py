@@ -5,6 +5,7 @@ import datetime
 import gzip
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -16,6 +17,7 @@ import numpy as np
 
 from recordio.errors import InvalidTypeError, import_extra, storage_errors
 from recordio.interop.conversion import parts, progress
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.parts import Part, PartReader
 from recordio.interop.conversion.pieces import Piece, Runner
 from recordio.storage import durable
@@ -98,6 +100,7 @@ def _unless_done(write: Any, part: Part, path: str) -> int:
     """A part's count is saved after the part itself, and so also says that it is finished."""
     with storage_errors(path):
         if not os.path.exists(f"{path}.count"):
+            durable.remove(path)
             count = write(part, path)
             durable.replace_file(f"{path}.count", b"%d" % count, f"{path}.new")
         with open(f"{path}.count", "rb") as file:
@@ -125,22 +128,43 @@ def _join_as_parquet(schema: Any, paths: Sequence[str], joined: str) -> None:
                     for batch in pa.ipc.open_stream(file):
                         writer.write_batch(batch)
     except pa.ArrowNotImplementedError as error:
-        raise InvalidTypeError(f"Parquet can't hold these records: {error}") from error
+        raise SourceError(f"Parquet can't hold these records: {error}") from error
 
 
-def write_file(pieces: Sequence[Piece], to: str, path: str, run: Runner) -> int:
+def _joint_schema(groups: Sequence[Part], run: Runner) -> Any:
+    shape, *others = run("Checking", [partial(_find_shape, part) for part in groups])
+    try:
+        for other in others:
+            shape.merge(other)
+        return shape.schema()
+    except InvalidTypeError as error:
+        raise SourceError(str(error)) from error
+
+
+def _part_paths(groups: Sequence[Part], path: str, settings: object) -> list[str]:
+    """Each is named after what it is made from. Those of other sources are removed."""
+    folder, name = os.path.split(path)
+    labels = [f"{n}-{parts.fingerprint(part, settings)[:32]}" for n, part in enumerate(groups)]
+    wanted = set(labels)
+    with storage_errors(folder):
+        # In reverse, so that a count goes before the part that it vouches for.
+        for found in sorted(os.listdir(folder), reverse=True):
+            if (label := re.match(r"\d+-\w+", found)) and label[0] not in wanted:
+                durable.remove(os.path.join(folder, found))
+    return [os.path.join(folder, f"{label}-{name}") for label in labels]
+
+
+def write_file(pieces: Sequence[Piece], to: str, path: str, settings: object, run: Runner) -> int:
     """Write `path`, with scratch files beside it, and return the count of records."""
     # An Example's feature must keep the kind that its first value had, which takes one writer.
     groups = [pieces] if to == "tfrecord" else parts.divide(pieces, run)
     write: Any = _write_tfrecord if to == "tfrecord" else _write_jsonl
     join: Any = _concatenate
     if to == "parquet":
-        shape, *others = run("Checking", [partial(_find_shape, part) for part in groups])
-        for other in others:
-            shape.merge(other)
-        write, join = (partial(call, shape.schema()) for call in (_write_arrow, _join_as_parquet))
-    folder, name = os.path.split(path)
-    paths = [os.path.join(folder, f"{number}-{name}") for number in range(len(groups))]
+        schema = _joint_schema(groups, run)
+        write, join = partial(_write_arrow, schema), partial(_join_as_parquet, schema)
+        settings = settings, schema.serialize().to_pybytes()
+    paths = _part_paths(groups, path, settings)
     tasks = [partial(_unless_done, write, *each) for each in zip(groups, paths, strict=True)]
     count: int = sum(run("Writing", tasks))
     if len(paths) == 1 and to != "parquet":

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.interop.conversion.files import shorten
+from recordio.interop.conversion.files import SourceError, shorten
 from recordio.interop.conversion.options import NUMPY_TYPES
 from recordio.interop.conversion.pieces import Piece, Wrapper
 
@@ -80,9 +80,9 @@ CASTS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def bad_value(place: str, name: str, value: Any, kind: str) -> InvalidError:
+def bad_value(place: str, name: str, value: Any, kind: str) -> SourceError:
     hint = " Dates and times must be in ISO 8601 form." if "date" in kind or kind == "time" else ""
-    return InvalidError(f"{place}: {shorten(value)} in column {name!r} is no valid {kind}.{hint}")
+    return SourceError(f"{place}: {shorten(value)} in column {name!r} is no valid {kind}.{hint}")
 
 
 def check_names(place: str, wanted: Collection[str], present: Collection[Any]) -> None:
@@ -116,7 +116,7 @@ class Shaped(Wrapper):
     def records(self) -> Iterator[Any]:
         for number, record in enumerate(self.whole.records()):
             if not isinstance(record, dict):
-                raise InvalidError(
+                raise SourceError(
                     f"{self.place(number)}: --columns and --types need records with named fields, "
                     f"and this one is of type {type(record).__name__}."
                 )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, cast
 
-from recordio.errors import CorruptionError, InvalidError, storage_errors
+from recordio.errors import CorruptionError, Error, InvalidError, storage_errors
 from recordio.interop.conversion.options import ReadOptions
 from recordio.storage import urls
 
@@ -16,6 +16,10 @@ from recordio.storage import urls
 LONGEST_RECORD = 2**31 - 1
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _TYPICAL_GZIP_RATIO = 3
+
+
+class SourceError(Error, ValueError):
+    """What a source holds can't be converted. Unlike an InvalidError, it isn't wrong usage."""
 
 
 def refuse_credentials(path: str) -> None:
@@ -60,21 +64,18 @@ def as_text(file: IO[bytes], path: str, options: ReadOptions) -> Iterator[IO[str
     encoding = "utf-8-sig" if options.is_utf8 else options.encoding
     try:
         yield io.TextIOWrapper(file, encoding, newline="")
-    except UnicodeDecodeError as error:
-        # Text is decoded in blocks, so the error itself doesn't know its line.
-        with open_binary(path) as again:
-            lines = enumerate(io.TextIOWrapper(again, encoding, "replace"), 1)
-            line = next((number for number, text in lines if "\ufffd" in text), 1)
-        raise not_text(path, line, options) from error
     except UnicodeError as error:
-        raise not_text(path, 1, options) from error
+        raise SourceError(
+            f"{path} is not {options.encoding} text: {_problem(error)}. Name the file's encoding "
+            "with --encoding: Windows programs often save cp1252 or utf-16."
+        ) from error
 
 
-def not_text(path: str, line: int, options: ReadOptions) -> InvalidError:
-    return InvalidError(
-        f"{path}: line {line} is not {options.encoding} text. Name the file's encoding with "
-        "--encoding: Windows programs often save cp1252 or utf-16."
-    )
+def _problem(error: UnicodeError) -> str:
+    """Text is decoded in blocks, so the bytes around the fault stand for its line."""
+    if not isinstance(error, UnicodeDecodeError):
+        return str(error)
+    return f"{error.reason} in {error.object[max(0, error.start - 20) : error.end + 10]!r}"
 
 
 def shorten(value: object) -> str:

@@ -7,19 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import recordio
-from recordio.errors import InvalidError, storage_errors
+from recordio.errors import ExistsError, storage_errors
 from recordio.interop.conversion import parts
 from recordio.interop.conversion.formats import dataset
 from recordio.interop.conversion.mixed_types import TypeWatch
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.parts import Part, PartReader
 from recordio.interop.conversion.pieces import Request, Runner, Source
+from recordio.interop.conversion.workspace import holds_dataset, read_label
 from recordio.reading.paths import absolute
 from recordio.storage import durable
 from recordio.writing.folder import Folder
 from recordio.writing.parts import commit_splits, discard_parts, finished_parts
 from recordio.writing.workspace import Workspace
+from recordio.writing.writer import Writer, write
 
 
 @dataclass(frozen=True)
@@ -47,21 +48,24 @@ def _workspace(dest: str, split: str, number: int) -> Workspace:
     return Folder(absolute(dest)).workspace(split, "part", number)
 
 
-def _belongs_to(job: str, workspace: Workspace) -> bool:
-    """Any writer can leave a part behind, so each of ours is labelled with its job."""
-    label = Path(workspace.label_path)
-    return label.is_file() and label.read_bytes() == job.encode() and workspace.load()
+def _is_labelled(workspace: Workspace, label: str) -> bool:
+    """Any writer can leave a part behind, so each of ours is labelled with what it is made from."""
+    return read_label(workspace.label_path) == label and workspace.load()
+
+
+def _labelled(dest: str, split: str, labels: Sequence[str]) -> set[int]:
+    return {n for n, label in enumerate(labels) if _is_labelled(_workspace(dest, split, n), label)}
 
 
 def _write_part(
-    dest: str, split: str, number: int, part: Part, job: str, mode: Any, options: dict[str, Any]
+    dest: str, split: str, number: int, part: Part, label: str, mode: Any, options: dict[str, Any]
 ) -> tuple[int, TypeWatch]:
     workspace = _workspace(dest, split, number)
-    mode = "resume" if _belongs_to(job, workspace) else mode
-    with recordio.Writer(dest, split, mode=mode, part=number, **options) as writer:
+    mode = "resume" if _is_labelled(workspace, label) else mode
+    with Writer(dest, split, mode=mode, part=number, **options) as writer:
         # Losing the label only costs a rerun, so it isn't synced.
         with storage_errors(dest):
-            Path(workspace.label_path).write_text(job)
+            Path(workspace.label_path).write_text(label)
         reader, watch = PartReader(part, writer.resumed), TypeWatch()
         with reader.naming_refusals():
             writer.write_many(watch.over(reader))
@@ -69,36 +73,37 @@ def _write_part(
 
 
 def _write_split(
-    split: str, source: Source, output: Output, job: str, run: Runner, stage: str
-) -> tuple[int, int]:
-    """Finish every part, and return the numbers of parts and of records."""
+    split: str, source: Source, output: Output, settings: object, run: Runner, stage: str
+) -> tuple[list[str], int]:
+    """Finish every part, and return their labels and the number of records."""
     groups = parts.divide(source.pieces, run, output.shard_size, output.shard_records)
     dest, options = output.dest, output.writer_options(source)
+    labels = [parts.fingerprint(part, (settings, output.mode, options)) for part in groups]
     # Parts already keep the cores busy, and a lone one can use them for compressing.
     options["threads"] = 1 if len(groups) > 1 else None
-    ours = {n for n in range(len(groups)) if _belongs_to(job, _workspace(dest, split, n))}
+    ours = _labelled(dest, split, labels)
     discard_parts(absolute(dest), split, keep=ours)
     done = finished_parts(absolute(dest), split)
     tasks = [
-        partial(_write_part, dest, split, number, part, job, output.mode, options)
+        partial(_write_part, dest, split, number, part, labels[number], output.mode, options)
         for number, part in enumerate(groups)
         if number not in done
     ]
     records = sum(s.trailer.records for each in done.values() for s in each.finished_shards())
     results = run(f"{stage} {split}" + (" (resumed)" if ours else ""), tasks)
     TypeWatch.warn_of_mixed([watch for _, watch in results])
-    return len(groups), records + sum(count for count, _ in results)
+    return labels, records + sum(count for count, _ in results)
 
 
-def shuffled(source: Source, seed: int, scratch: str, job: str, run: Runner) -> Source:
+def shuffled(source: Source, seed: int, scratch: str, settings: object, run: Runner) -> Source:
     """A shuffle needs random access, so other sources are first written to a scratch dataset."""
     if source.is_shuffled:
         return source
     path = os.path.join(scratch, "unshuffled")
-    if not os.path.exists(os.path.join(path, "index.json")):
+    if not holds_dataset(path, parts.fingerprint(source.pieces, settings)):
         bare = replace(source, metadata={})
-        count, _ = _write_split("records", bare, Output(path), job, run, "Gathering")
-        commit_splits(path, {"records": count}, "create")
+        labels, _ = _write_split("records", bare, Output(path), settings, run, "Gathering")
+        commit_splits(path, {"records": len(labels)}, "create")
     (staged,) = dataset.plan_splits(
         [path], None, None, Request(ReadOptions(), shuffle=seed)
     ).values()
@@ -106,26 +111,22 @@ def shuffled(source: Source, seed: int, scratch: str, job: str, run: Runner) -> 
 
 
 def write_splits(
-    sources: Mapping[str, Source], output: Output, job: str, run: Runner, check: Callable[[], None]
+    sources: Mapping[str, Source],
+    output: Output,
+    settings: object,
+    run: Runner,
+    check: Callable[[], None],
 ) -> dict[str, int]:
     """`check` has the last word before the commit."""
-    written = {
-        split: _write_split(split, source, output, job, run, "Writing")
-        for split, source in sources.items()
-    }
+    labels, counts = {}, {}
+    for split, source in sources.items():
+        labels[split], counts[split] = _write_split(split, source, output, settings, run, "Writing")
     check()
-    for split, (count, _) in written.items():
-        if not all(_belongs_to(job, _workspace(output.dest, split, n)) for n in range(count)):
-            raise InvalidError(f"Another writer has replaced parts of {split!r} in {output.dest}.")
-    commit_splits(
-        absolute(output.dest), {s: count for s, (count, _) in written.items()}, output.mode
-    )
-    return {split: records for split, (_, records) in written.items()}
-
-
-def discard(dest: str, splits: Sequence[str]) -> None:
-    for split in splits:
-        discard_parts(absolute(dest), split)
+    for split in sources:
+        if len(_labelled(output.dest, split, labels[split])) < len(labels[split]):
+            raise ExistsError(f"Another writer has replaced parts of {split!r} in {output.dest}.")
+    commit_splits(absolute(output.dest), {s: len(labels[s]) for s in sources}, output.mode)
+    return counts
 
 
 def write_shard(split: str, options: dict[str, Any], part: Part, path: str) -> int:
@@ -133,4 +134,4 @@ def write_shard(split: str, options: dict[str, Any], part: Part, path: str) -> i
     reader = PartReader(part)
     durable.remove(path)
     with reader.naming_refusals():
-        return recordio.write(path, reader, split, **options)
+        return write(path, reader, split, **options)

@@ -13,6 +13,7 @@ from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError, storage_errors
 from recordio.interop.conversion import progress
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Runner
 
 Part = Sequence[Piece]
@@ -61,7 +62,7 @@ class PartReader:
             if self._latest is None:
                 raise
             piece, number = self._latest
-            raise InvalidTypeError(f"{piece.place(number)}: {error}") from error
+            raise SourceError(f"{piece.place(number)}: {error}") from error
 
 
 def _count(part: Part) -> list[int]:
@@ -103,7 +104,9 @@ def divide(
 ) -> list[Part]:
     """At least one part. With `shard_records`, every part but the last holds whole shards."""
     total = sum(piece.size for piece in pieces)
-    target = max(LEAST_PART_BYTES, min(total // _WANTED_PARTS, _MOST_PART_BYTES))
+    # In coarse steps, so that mending one file seldom regroups the others.
+    steps = min(total // _WANTED_PARTS, _MOST_PART_BYTES) // LEAST_PART_BYTES
+    target = max(1, steps) * LEAST_PART_BYTES
     target = max(target, _SHARDS_PER_PART * (shard_size or 0))
     parts = _by_size(pieces, target)
     if shard_records is None or len(parts) == 1:

@@ -1,9 +1,10 @@
 """How far a conversion has got. Tasks report, and whoever runs them listens."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from recordio.progress import terminal_bars
 
 Listener = Callable[[float, int], None]
 Display = Callable[[str, float, int], None]
@@ -30,26 +31,18 @@ def listening(listener: Listener) -> Iterator[None]:
 @contextmanager
 def terminal_display(enabled: bool) -> Iterator[Display | None]:
     """One bar on stderr, for whichever stage is running."""
-    if not (enabled and sys.stderr.isatty()):
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
+    with terminal_bars(enabled) as bars:
+        if bars is None:
+            yield None
+            return
+        task = bars.add_task("Planning", total=None, detail="")
 
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TextColumn("{task.fields[records]:,} records"),
-        progress.TimeElapsedColumn(),
-    )
-    console = Console(stderr=True)
-    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Planning", total=None, records=0)
-        # A task that reached its total would stop its clock for good.
-        yield lambda stage, share, records: bar.update(
-            task, description=stage, total=1.001, completed=share, records=records
-        )
+        def display(stage: str, share: float, records: int) -> None:
+            if stage != bars.tasks[0].description:
+                bars.reset(task, description=stage, total=1, detail="")
+            bars.update(task, completed=share, detail=f"{records:,} records")
+
+        yield display
 
 
 class Tally:

@@ -5,10 +5,11 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from recordio.errors import InvalidError
-from recordio.interop.conversion import detection, fields
+from recordio.interop.conversion import detection, fields, partitions
 from recordio.interop.conversion.formats import dataset, examples, folder
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Request, Source
@@ -59,7 +60,9 @@ def plan_sources(
         planned = _plan_folders(paths, split, request)
     else:
         reader = importlib.import_module(f"recordio.interop.conversion.formats.{module}")
-        source = reader.plan(paths, request)
+        is_table = module in ("arrow", "csv", "json", "jsonl")
+        plan = partial(partitions.plan, reader.plan) if is_table else reader.plan
+        source = plan(paths, request)
         if source.codec == "bytes":
             source = examples.decoded(paths[0], source, options.codec)
         planned = {split or DEFAULT_SPLIT: source}

@@ -20,7 +20,7 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
-from recordio.arguments import whole_number
+from recordio.arguments import usable_cores, whole_number
 from recordio.errors import StorageError
 from recordio.interop.conversion import progress
 from recordio.interop.conversion.progress import Display, Tally
@@ -73,9 +73,7 @@ def _send(pipe: IO[bytes], message: Any) -> None:
 
 class LocalRunner:
     def __init__(self, processes: int | None, display: Display | None = None) -> None:
-        if processes is None:
-            has_affinity = hasattr(os, "sched_getaffinity")
-            processes = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        processes = usable_cores() if processes is None else processes
         self._workers, self._display = whole_number("processes", processes, least=1), display
 
     def __call__(self, stage: str, tasks: Sequence[Callable[[], Any]]) -> list[Any]:

@@ -1,4 +1,7 @@
-"""The folder in which an unfinished conversion keeps its lock and its scratch files."""
+"""The folder in which an unfinished conversion keeps its lock and its scratch files.
+
+Every scratch file is labelled with what it was made from, so a rerun keeps those that still apply.
+"""
 
 import os
 import warnings
@@ -13,39 +16,61 @@ from recordio.errors import (
     InvalidTypeError,
     storage_errors,
 )
+from recordio.format.index import INDEX_NAME
+from recordio.interop.conversion.files import SourceError
 from recordio.storage import durable
 from recordio.storage.locks import Lock
 
-# Only a change to the sources or options cures these, and after that nothing can be resumed.
-BAD_INPUT = (InvalidError, InvalidTypeError, CorruptionError)
+# Only a change to the sources or options cures these.
+BAD_INPUT = (SourceError, InvalidError, InvalidTypeError, CorruptionError)
 
 
 @contextmanager
-def workspace(folder: str, dest: str, job: str) -> Iterator[None]:
-    """Hold `folder`, emptied of any other job's files. It stays only if resuming makes sense."""
+def workspace(folder: str, dest: str, fingerprint: str, is_mendable: bool) -> Iterator[None]:
+    """Hold `folder`. It outlasts an interruption, and bad input too if that `is_mendable`."""
     with storage_errors(dest):
         durable.make_folder(folder)
         lock = Lock.take(os.path.join(folder, "lock"), wait=False)
     if lock is None:
         raise ExistsError(f"Another conversion is writing {dest}. Let it finish, or stop it.")
-    note = Path(folder, "job")
+    note = os.path.join(folder, "job")
     try:
         with storage_errors(dest):
-            earlier = note.read_bytes() if note.exists() else None
-            if earlier != job.encode():
-                if earlier:
-                    message = f"The sources or options have changed, so {dest} is started afresh."
-                    warnings.warn(message, stacklevel=2)
+            if (earlier := read_label(note)) is None:
                 _empty(folder)
-                durable.replace_file(str(note), job.encode(), f"{note}.new")
+            elif earlier != fingerprint:
+                message = f"The sources or options have changed, so {dest} keeps only the parts "
+                warnings.warn(message + "that this doesn't affect.", stacklevel=2)
+            durable.replace_file(note, fingerprint.encode(), f"{note}.new")
         try:
             yield
         except BAD_INPUT:
-            _remove(folder)
+            if is_mendable:
+                message = f"The finished parts of {dest} are kept. Mend the source, and run again."
+                warnings.warn(message, stacklevel=2)
+            else:
+                _remove(folder)
             raise
         _remove(folder)
     finally:
         lock.release()
+
+
+def read_label(path: str) -> str | None:
+    return Path(path).read_text("latin-1") if os.path.isfile(path) else None
+
+
+def holds_dataset(path: str, fingerprint: str) -> bool:
+    """Whether a scratch dataset is finished. One that was made from other sources is removed."""
+    label, index = f"{path}.label", os.path.join(path, INDEX_NAME)
+    with storage_errors(path):
+        if (earlier := read_label(label)) != fingerprint:
+            # An unfinished one stays, as its parts have labels of their own.
+            if earlier is None or os.path.exists(index):
+                durable.remove(label)
+                durable.remove(path)
+            durable.replace_file(label, fingerprint.encode(), f"{label}.new")
+    return os.path.exists(index)
 
 
 def _empty(folder: str) -> None:

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from recordio.errors import Error, InvalidError, import_extra
+from recordio.errors import Error, import_extra
 from recordio.interop.arrow import to_records
 from recordio.interop.arrow_types import pa
 from recordio.interop.conversion import pieces
 from recordio.interop.conversion.fields import check_names
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
@@ -24,7 +25,7 @@ def _arrow_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (Error, pa.ArrowException, OSError) as error:
-        raise InvalidError(f"{path}: {str(error).strip().rstrip('.')}.") from error
+        raise SourceError(f"{path}: {str(error).strip().rstrip('.')}.") from error
 
 
 def _ipc_batches(path: str) -> tuple[Any, Iterator[Any]]:

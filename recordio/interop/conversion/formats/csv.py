@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from recordio.errors import InvalidError
 from recordio.interop.conversion import files, pieces
 from recordio.interop.conversion.fields import CAST_ERRORS, bad_value, check_names
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.formats import csv_columns
 from recordio.interop.conversion.formats.csv_columns import Evidence, Reading
 from recordio.interop.conversion.formats.csv_layout import Layout, RowReader, find_layout
@@ -134,7 +134,7 @@ def _joint_columns(surveys: list[_Survey]) -> dict[str, Evidence]:
     first = surveys[0]
     for other in surveys[1:]:
         if differing := sorted(first.columns.keys() ^ other.columns.keys()):
-            raise InvalidError(
+            raise SourceError(
                 f"{other.layout.path} and {first.layout.path} have different columns: only one of "
                 f"them has {files.shorten(differing)}."
             )
@@ -150,7 +150,7 @@ def _as_before(path: str, name: str, column: Evidence, found: Reading, earlier: 
     wanted = Reading(earlier, found.mark)
     if found.kind == earlier or wanted in column.readings:
         return wanted
-    raise InvalidError(
+    raise SourceError(
         f"{path}: column {name!r} holds {found.kind} here, but {earlier} in the dataset so far. "
         f"Convert every split with --types {name}={found.kind}."
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from recordio.errors import InvalidError
 from recordio.interop.conversion.fields import CASTS
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.options import NUMPY_TYPES
 
 # What R, spreadsheets and databases write for no value. In a column of text they are text.
@@ -138,7 +138,7 @@ def choose(name: str, column: Evidence, mark: str | None, delimiter: str) -> Rea
         if delimiter == ";" and column.marks == {","}:
             mark = ","
         elif "," in cell or (delimiter == ";" and "." in cell):
-            raise InvalidError(
+            raise SourceError(
                 f"{place}: {cell!r} in column {name!r} can be read in more than one way. Name the "
                 "decimal mark with --decimal , or --decimal . or keep the text with "
                 f"--types {name}=str."

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
-from recordio.errors import InvalidError
 from recordio.interop.conversion import files
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.options import ReadOptions
 
 _DELIMITERS = ",\t;|"
@@ -64,7 +64,7 @@ class RowReader:
                     yield line, row[:width]
                 line = first + reader.line_num
         except csv.Error as error:
-            raise InvalidError(
+            raise SourceError(
                 f"{self._layout.path}: line {line}: a quote is out of place or never closed "
                 f"({error}). If quotes are ordinary text in this file, use --no-quoting."
             ) from None
@@ -77,7 +77,7 @@ class RowReader:
         if len(row) < len(header) and not any(header[len(row) :]):
             row += [""] * (len(header) - len(row))
         if len(row) < len(header) or not _is_blank(row[len(header) :]):
-            raise InvalidError(
+            raise SourceError(
                 f"{place} has {len(row)} cells, but the header {files.shorten(list(header))} has "
                 f"{len(header)}. If that is not the header, use --skip-lines; if "
                 f"{self._layout.delimiter!r} is not the delimiter, use --delimiter."
@@ -85,7 +85,7 @@ class RowReader:
         if len(header) > 1 and [cell.strip() for cell in row] == list(header):
             hint = "Use --skip-lines to pass over it." if self._layout.options.names else ""
             hint = hint or "Remove it, or give the files that were joined as separate sources."
-            raise InvalidError(f"{place} repeats the header. {hint}")
+            raise SourceError(f"{place} repeats the header. {hint}")
         return True
 
 
@@ -113,10 +113,14 @@ def _choose_delimiter(path: str, options: ReadOptions, lines: list[str], usual: 
 def _check_header(layout: Layout, following: list[list[str]]) -> None:
     header, place = layout.header, f"{layout.path}: line {layout.header_lines}"
     named = [name for name in header if name]
+    if "\0" in "".join(header):
+        raise SourceError(
+            f"{place}: {files.shorten(named)} are no names. Check the --format and --encoding."
+        )
     filled = max((sum(map(bool, row)) for row in following), default=0)
     other_tables = len(header) == 1 and len(following) > 1 and _look_divided(following)
     if other_tables or (named == [header[0]] and filled > 1):
-        raise InvalidError(
+        raise SourceError(
             f"{place}, {files.shorten(header[0])}, looks like a title, as later lines have more "
             "cells. Use --skip-lines N to start at the header, or name the --delimiter."
         )
@@ -125,14 +129,14 @@ def _check_header(layout: Layout, following: list[list[str]]) -> None:
         at for at in range(header.index(named[0]) if named else 0, len(header)) if not header[at]
     ]
     if following and any(following[0][at : at + 1] not in ([], [""]) for at in gaps):
-        raise InvalidError(
+        raise SourceError(
             f"{place} leaves columns unnamed. If the header is on a later line, use "
             "--skip-lines N; if not, give all the names with --names and skip this line."
         )
     numbers = [name for name in named if _NUMBER.fullmatch(name)]
     counted = named == [str(number) for number in range(len(named))]
     if numbers and not counted and (numbers == named or not "".join(numbers).isdigit()):
-        raise InvalidError(
+        raise SourceError(
             f"{place} looks like data and not a header. Name the columns with --names, "
             "and add --skip-lines if it is a header after all."
         )
@@ -148,8 +152,6 @@ def find_layout(path: str, options: ReadOptions) -> Layout:
     with files.open_text(path, options) as file:
         skipped = sum(1 for _ in itertools.islice(file, options.skip_lines))
         lines = list(itertools.islice(file, _SAMPLE_LINES))
-    if lines and "\0" in lines[0]:
-        raise files.not_text(path, skipped + 1, options)
     delimiter = options.delimiter
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
         delimiter, lines, skipped = delimiter or hint[1], lines[1:], skipped + 1
@@ -164,17 +166,17 @@ def find_layout(path: str, options: ReadOptions) -> Layout:
         reader = layout.reader(lines, strict=False)
         header = [name.strip() for name in next(reader)]
         if any(name.count("\n") > 10 for name in header):
-            raise InvalidError(f"{path}: line {skipped + 1}: a quote in the header never closes.")
+            raise SourceError(f"{path}: line {skipped + 1}: a quote in the header never closes.")
         layout = replace(layout, header=header, header_lines=skipped + reader.line_num)
         explicit = options.delimiter is not None and len(header) == 1
         _check_header(layout, [] if explicit else _sample(layout, lines)[1:])
     elif not options.names:
         with files.open_text(path, options) as file:
             if any(line.strip() for line in itertools.islice(file, skipped, None)):
-                raise InvalidError(f"{path}: no header in {skipped} lines. Use --skip-lines.")
+                raise SourceError(f"{path}: no header in {skipped} lines. Use --skip-lines.")
     for name, count in Counter(layout.header).items():
         if name and count > 1:
-            raise InvalidError(
+            raise SourceError(
                 f"{path}: line {layout.header_lines}: {count} columns are named {name!r}. "
                 "Give each its own name with --names, and pass over the header with --skip-lines."
             )

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import recordio
+from recordio import opening
 from recordio.contents import DatasetInfo, ShardInfo
 from recordio.errors import InvalidError
 from recordio.interop.conversion import files
 from recordio.interop.conversion.formats import array_record, examples
 from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Piece, Request, Rows, Source
 from recordio.interop.tfrecord import sources as tfrecord
+from recordio.pipeline import Dataset
 from recordio.reading.paths import find
+from recordio.splits import resolve_split
 from recordio.storage.urls import is_url
 
 Where = str | list[str]
@@ -25,7 +27,7 @@ _MOST_PIECES_PER_TFRECORD = 16
 class _Range(Rows):
     """The dataset's repr names its records, and it refuses to read any that have been replaced."""
 
-    dataset: recordio.Dataset
+    dataset: Dataset
 
     def records(self) -> Iterator[Any]:
         if self.count == 1:
@@ -44,7 +46,7 @@ class _Compressed(Piece):
     codec: Any
 
     def records(self) -> Iterator[Any]:
-        return iter(recordio.open(self.path, codec=self.codec))
+        return iter(opening.open(self.path, codec=self.codec))
 
 
 def recognises(path: str) -> bool:
@@ -57,7 +59,7 @@ def _lengths(info: DatasetInfo) -> dict[str, list[int]]:
 
 def _names(select: str, lengths: dict[str, list[int]]) -> list[str]:
     """The splits that a selection draws on. Even an empty split has a codec and metadata."""
-    ranges = recordio.resolve_split(select, lengths)
+    ranges = resolve_split(select, lengths)
     return [select] if select in lengths else list(dict.fromkeys(each.splitname for each in ranges))
 
 
@@ -72,7 +74,7 @@ def _selections(
     return {split: next(iter(lengths)) if len(lengths) == 1 else split}
 
 
-def _shards(info: DatasetInfo, dataset: recordio.Dataset) -> list[ShardInfo]:
+def _shards(info: DatasetInfo, dataset: Dataset) -> list[ShardInfo]:
     by_name = {shard.filename: shard for split in info.splits.values() for shard in split.shards}
     return [by_name[name] for name in dict.fromkeys(step.filename for step in dataset.plan)]
 
@@ -81,7 +83,7 @@ def _plan_selection(
     where: Where, info: DatasetInfo, select: str, request: Request, is_tfrecord: bool
 ) -> Source:
     codec: Any = request.options.codec
-    dataset = recordio.open(
+    dataset = opening.open(
         where,
         select,
         codec=codec,
@@ -135,7 +137,7 @@ def _plan_one(
             examples.suggest_codec(found.path, pieces)
         source = Source(pieces, codec="bytes" if codec in (None, "bytes") else "msgpack")
         return {split or DEFAULT_SPLIT: source}
-    info = recordio.info(where, storage_options=request.options.storage_options)
+    info = opening.info(where, storage_options=request.options.storage_options)
     return {
         name: _plan_selection(where, info, text, request, found is not None)
         for name, text in _selections(_lengths(info), split, select).items()
@@ -145,7 +147,7 @@ def _plan_one(
 def _joined(first: Source, second: Source) -> Source:
     for key in ("classes", "class_names"):
         if first.metadata.get(key) != second.metadata.get(key):
-            raise InvalidError("The datasets have different classes, so their labels don't agree.")
+            raise files.SourceError("The datasets' classes differ, so their labels don't agree.")
     return Source(
         first.pieces + second.pieces,
         first.metadata | second.metadata,

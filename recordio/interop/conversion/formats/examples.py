@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from recordio.errors import CorruptionError, InvalidError
+from recordio.errors import CorruptionError
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Source, Wrapper
 from recordio.interop.tfrecord.codecs import Codec, fitted, suggested_codec
 from recordio.reading.options import ReadOptions
@@ -25,7 +26,7 @@ class _Decoded(Wrapper):
             try:
                 record = decoder.decode(payload) if decoder else payload
             except ValueError as error:
-                raise InvalidError(f"{self.place(number)} can't be decoded: {error}.") from None
+                raise SourceError(f"{self.place(number)} can't be decoded: {error}.") from None
             yield record
 
 

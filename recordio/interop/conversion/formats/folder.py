@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from recordio.errors import InvalidError, storage_errors
+from recordio.errors import storage_errors
 from recordio.interop.conversion import files, pieces
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
 CLASSES_KEY = "classes"
@@ -47,7 +48,7 @@ def class_names(folders: Sequence[str]) -> list[str]:
 
 def _walk(folder: str, prefix: str, parents: tuple[str, ...] = ()) -> Iterator[_File]:
     if (real := os.path.realpath(folder)) in parents:
-        raise InvalidError(f"{folder} is a link to a folder that contains it.")
+        raise SourceError(f"{folder} is a link to a folder that contains it.")
     for entry in entries(folder):
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", (*parents, real))
@@ -55,7 +56,7 @@ def _walk(folder: str, prefix: str, parents: tuple[str, ...] = ()) -> Iterator[_
         with storage_errors(entry.path):
             status = entry.stat()
         if not entry.is_file() or status.st_size > files.LONGEST_RECORD:
-            raise InvalidError(f"{entry.path} must be a regular file of under 2 GiB.")
+            raise SourceError(f"{entry.path} must be a regular file of under 2 GiB.")
         yield _File(prefix + entry.name, status.st_size, status.st_mtime_ns)
 
 
@@ -101,7 +102,7 @@ def plan(paths: Sequence[str], request: Request) -> Source:
     found = class_names(paths)
     classes = list(request.known.get(CLASSES_KEY) or found)
     if unknown := sorted(set(found) - set(classes)):
-        raise InvalidError(
+        raise SourceError(
             f"{paths[0]} has classes that the other splits lack: {files.shorten(unknown)}. "
             "Labels must mean the same in every split: convert the split that has every class "
             "first, or convert the folder that holds all the splits."

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-from recordio.errors import InvalidError
 from recordio.interop.conversion import files
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.formats import jsonl
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
@@ -52,7 +52,7 @@ class _Scanner:
                 cut = "Unterminated" in str(error) or at + _LONGEST_TOKEN > len(self._text)
                 if not (cut and self._extend()):
                     problem = jsonl.json_problem(error)
-                    raise InvalidError(f"{self.place(at)} is not JSON: {problem}.") from None
+                    raise SourceError(f"{self.place(at)} is not JSON: {problem}.") from None
             else:
                 if end + _LONGEST_TOKEN <= len(self._text) or not self._extend():
                     self._at = end
@@ -61,7 +61,7 @@ class _Scanner:
     def _extend(self) -> bool:
         held = len(self._text) - self._at
         if held > files.LONGEST_RECORD:
-            raise InvalidError(f"{self.place()}: a value is over 2 GiB, the limit of a record.")
+            raise SourceError(f"{self.place()}: a value is over 2 GiB, the limit of a record.")
         # Doubling keeps the repeated attempts at one long value linear.
         more = self._file.read(max(_BLOCK, held))
         if more:
@@ -78,9 +78,9 @@ def _elements(scanner: _Scanner) -> Iterator[Any]:
             if scanner.take("]"):
                 break
             if not scanner.take(","):
-                raise InvalidError(f"{scanner.place()}: the array lacks a ',' or its closing ']'.")
+                raise SourceError(f"{scanner.place()}: the array lacks a ',' or its closing ']'.")
     if scanner.peek():
-        raise InvalidError(
+        raise SourceError(
             f"{scanner.place()}: more follows the array's end. "
             "If each line is a record, use --format jsonl."
         )
@@ -92,7 +92,7 @@ def _values(scanner: _Scanner) -> Iterator[Any]:
             return
         value = scanner.value()
         if number == 0 and not scanner.peek() and _may_wrap_records(value):
-            raise InvalidError(
+            raise SourceError(
                 f"{scanner.place()}: the file is one object, with the keys "
                 f"{files.shorten(list(value))}, and not an array of records. "
                 "Take the records out first, as with: jq -c '.KEY[]'"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recordio.errors import InvalidError
 from recordio.interop.conversion import files, pieces
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
@@ -63,13 +63,11 @@ class _Lines(Piece):
             ends = itertools.accumulate(map(len, io.TextIOWrapper(file, "latin-1", newline="")))
             return sum(1 for _ in itertools.takewhile(lambda end: end <= self.start, ends))
 
-    def _refusal(self, number: int, line: str, error: Exception) -> InvalidError:
+    def _refusal(self, number: int, line: str, error: Exception) -> SourceError:
         number += self._lines_before()
-        if "\0" in line[:2] and number == 1:
-            return files.not_text(self.path, number, self.options)
         spread = line in ("[", "{") or line.endswith(",")
         hint = " If values span lines or form one array, use --format json." if spread else ""
-        return InvalidError(f"{self.path}: line {number} is not JSON: {json_problem(error)}.{hint}")
+        return SourceError(f"{self.path}: line {number} is not JSON: {json_problem(error)}.{hint}")
 
 
 def _divide(path: str, options: ReadOptions) -> Iterator[Piece]:

@@ -9,8 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from recordio.errors import CorruptionError, InvalidError, storage_errors
+from recordio.errors import CorruptionError, storage_errors
 from recordio.interop.conversion import pieces
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Request, Source
 from recordio.interop.media import image_type
 
@@ -68,7 +69,7 @@ class _Span(Piece):
     def records(self) -> Iterator[Any]:
         for offset, payload in _payloads(self.path, self.start, self.start + self.size):
             if (record := _unpack(payload) if self.has_headers else payload) is None:
-                raise InvalidError(
+                raise SourceError(
                     f"{self.path}: the record at byte {offset} has no image header. "
                     "To keep records as bytes, use --format mxnet."
                 )

@@ -16,9 +16,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from recordio.errors import Error, InvalidError, storage_errors
+from recordio.errors import Error, storage_errors
 from recordio.interop.conversion import pieces
 from recordio.interop.conversion.fields import check_names
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Request, Rows, Source
 
 
@@ -45,7 +46,7 @@ def _numpy_errors(path: str) -> Iterator[None]:
         except Error:
             raise
         except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
-            raise InvalidError(f"{path} is damaged, or is no numpy file: {error}") from error
+            raise SourceError(f"{path} is damaged, or is no numpy file: {error}") from error
 
 
 def _header(file: IO[bytes], place: str) -> _Header:
@@ -53,7 +54,7 @@ def _header(file: IO[bytes], place: str) -> _Header:
     read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     header = _Header(*read(file))
     if header.dtype.hasobject:
-        raise InvalidError(f"{place} holds pickled objects, which recordio never loads.")
+        raise SourceError(f"{place} holds pickled objects, which recordio never loads.")
     return header
 
 
@@ -123,7 +124,7 @@ def _archive_headers(path: str, columns: Sequence[str] | None) -> dict[str, _Hea
                 headers[name] = _header(file, f"{path}: {name!r}")
     if len({header.shape[:1] or name for name, header in headers.items()}) != 1:
         shapes = ", ".join(f"{name!r} {header.shape}" for name, header in headers.items())
-        raise InvalidError(
+        raise SourceError(
             f"{path}: the arrays must have equally many rows, but are: {shapes or 'none'}. "
             "Choose those that belong together with --columns."
         )
@@ -141,10 +142,10 @@ def plan(paths: Sequence[str], request: Request) -> Source:
             headers = _archive_headers(path, columns) if is_archive else {"": _header(file, path)}
         shape = next(iter(headers.values())).shape
         if not shape:
-            raise InvalidError(f"{path} holds a single value, and so has no rows.")
+            raise SourceError(f"{path} holds a single value, and so has no rows.")
         types = ", ".join(f"{name} {headers[name].row_type}".strip() for name in sorted(headers))
         if types != (first_types := first_types or types):
-            raise InvalidError(
+            raise SourceError(
                 f"The rows of {path} are {types}, but those of {paths[0]} are {first_types}. "
                 "Sources follow one another; to pair arrays up, save them with numpy.savez."
             )

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import msgpack
 
-from recordio.errors import CorruptionError, InvalidError
+from recordio.errors import CorruptionError
 from recordio.interop.conversion import files
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.formats import numpy
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
@@ -52,7 +53,7 @@ class _Tar(Piece):
                     yield record
                 record = {"__key__": key}
             if field in record:
-                raise InvalidError(f"{self.path}: {name!r} is there twice.")
+                raise SourceError(f"{self.path}: {name!r} is there twice.")
             record[field] = self._decode(name, field, data)
         if record:
             yield record
@@ -64,7 +65,7 @@ class _Tar(Piece):
         try:
             return decoder(data)
         except (ValueError, TypeError, EOFError, RecursionError) as error:
-            raise InvalidError(
+            raise SourceError(
                 f"{self.path}: {name!r} can't be decoded: {error}. "
                 f"To keep such members as they are, use --types {field}=bytes."
             ) from None
@@ -91,7 +92,7 @@ class _Tar(Piece):
         if base.startswith(".") or "." not in base:
             return False
         if member.islnk() or member.issym():
-            raise InvalidError(
+            raise SourceError(
                 f"{self.path}: {member.name!r} is a link, with no content of its own. "
                 "Make the tar with --dereference and --hard-dereference."
             )
