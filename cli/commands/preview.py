@@ -11,7 +11,7 @@ from ..storage_options import StorageOptions
 def run(
     path: Annotated[str, typer.Argument(help="A dataset, or anything that `convert` reads.")],
     split: Annotated[str | None, typer.Argument(help="Such as 'train[4:9]'.")] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
+    out: Annotated[Path, typer.Option("--out", "-o", help="The page to write.")] = Path(
         "preview.html"
     ),
     limit: Annotated[
@@ -33,20 +33,20 @@ def run(
 ) -> None:
     """Write one self-contained page: the fields, sample records, and charts of sizes."""
     options = source.collect(locals())
-    if output.suffix.lower() not in (".html", ".htm"):
+    if out.suffix.lower() not in (".html", ".htm"):
         # The page replaces what is there, which must not be somebody's data.
-        raise typer.BadParameter("the name must end in .html", param_hint="--output")
+        raise typer.BadParameter("the name must end in .html", param_hint="--out")
     from recordio.interop.preview import page_html, sample_path
     from recordio.storage.urls import redact
 
     sample = sample_path(path, split, limit, seed, **options)
     path = redact(path)
-    output.write_bytes(page_html(f"{path} {split}" if split else path, sample).encode())
+    out.write_bytes(page_html(f"{path} {split}" if split else path, sample).encode())
     for problem in sample.problems[:1]:
         say(f"recordio: {problem}")
     if as_json:
-        show_json({"path": str(output), "records": sample.length, "problems": sample.problems})
+        show_json({"path": str(out), "records": sample.length, "problems": sample.problems})
     else:
-        show([f"Wrote {output}."])
+        show([f"Wrote {out}."])
     if sample.problems:
         raise typer.Exit(FAILED)

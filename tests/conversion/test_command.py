@@ -46,7 +46,7 @@ def test_a_bad_source_gets_one_line_that_names_the_fix(run):
     assert result.returncode == 1
     assert result.stdout == ""
     (line,) = result.stderr.splitlines()
-    assert "table.csv is not utf-8" in line
+    assert "table.csv: this is not utf-8" in line
     assert r"caf\xe9" in line
     assert "--encoding" in line
 

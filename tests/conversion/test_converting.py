@@ -13,7 +13,7 @@ from support.sources import exact, saved
 
 import recordio
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.interop.conversion import converting, importing, read_source
+from recordio.interop.conversion import converting, files, importing, read_source
 from recordio.interop.conversion.pieces import run_here
 
 RECORDS = [{"n": n, "text": f"record {n} " * (n % 7)} for n in range(300)]
@@ -221,10 +221,14 @@ def test_mending_a_bad_row_costs_only_the_parts_of_its_file(tmp_path, out, name,
     assert not (out / name).is_file()
     assert not (out / name / "index.json").exists()
     sources[2].write_text(good.replace("record", "mended"))
-    with pytest.warns(UserWarning, match="have changed"):
-        convert(sources, out / name, run=(rest := Interrupted()), **options)
-    convert(sources, tmp_path / "whole" / name, run=(whole := Interrupted()), **options)
-    assert rest.ran <= whole.ran - 3
+    with (
+        pytest.warns(UserWarning, match="have changed"),
+        mock.patch.object(files, "as_text", wraps=files.as_text) as reading,
+    ):
+        convert(sources, out / name, **options)
+    assert str(sources[0]) not in (read := {call.args[1] for call in reading.call_args_list})
+    assert str(sources[2]) in read
+    convert(sources, tmp_path / "whole" / name, **options)
     inner = "data" if name == "data" else ""
     assert contents(out / inner) == contents(tmp_path / "whole" / inner)
 

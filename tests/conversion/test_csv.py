@@ -154,8 +154,8 @@ def test_a_decimal_mark_is_taken_from_the_table_or_asked_for(read):
         ("Sales\na;b\n1;x\n", "line 1, 'Sales', looks like a title", {"skip_lines": 1}),
         (",Group,\n,a,b\n,1,x\n", "line 1 leaves columns unnamed", {"skip_lines": 1}),
         ("a,a\n1,x\n", "line 1: 2 columns are named 'a'", {"names": ["a", "b"], "skip_lines": 1}),
-        ("a,b\n1,x\n".encode("utf-16"), "line 1 is not utf-8", {"encoding": "utf-16"}),
-        ("a,b\n1,x\n".encode("utf-16-le"), "line 1 is not utf-8", {"encoding": "utf-16-le"}),
+        ("a,b\n1,x\n".encode("utf-16"), "is not utf-8 text", {"encoding": "utf-16"}),
+        ("a,b\n1,x\n".encode("utf-16-le"), "line 1: .* no names", {"encoding": "utf-16-le"}),
     ],
 )
 def test_an_ambiguous_file_is_refused_until_an_option_settles_it(read, content, message, options):
@@ -182,7 +182,7 @@ def test_headers_that_pandas_writes_are_headers(read):
         ("a,b\n1,2\n1,2,3\n", "line 3 has 3 cells"),
         ('a,b\n1,2\n1,"open\n3,4\n', "line 3: a quote"),
         ("a,b\n1,2\na,b\n3,4\n", "line 3 repeats the header"),
-        (b"a,b\n" + b"1,2\n" * 9000 + b"1,caf\xe9\n", "line 9002 is not utf-8"),
+        (b"a,b\n" + b"1,2\n" * 9000 + b"1,caf\xe9\n", r"1,caf\\xe9.*--encoding"),
         (gzip.compress(b"a,b\n" + b"1,2\n" * 900)[:-9], "damaged or cut short"),
     ],
     ids=range(6),

@@ -85,7 +85,7 @@ def test_a_folder_of_numbered_shards_gives_their_records(tmp_path, to):
 
 
 def test_tables_in_subfolders_are_not_taken_for_classes(tmp_path):
-    saved(tmp_path / "year=2020/part-0.jsonl", "1\n")
+    saved(tmp_path / "2020/part-0.jsonl", "1\n")
     with pytest.raises(ValueError, match="data files in subfolders"):
         read_source(tmp_path)
     assert list(read_source(tmp_path / "**/*.jsonl")) == [1]

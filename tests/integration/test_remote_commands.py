@@ -1,6 +1,7 @@
 # ruff: noqa: F811
 import json
 import sys
+import urllib.request
 
 import pytest
 from support.remote_fixtures import numbered, remote  # noqa: F401
@@ -48,6 +49,17 @@ def test_the_commands_work_on_urls(remote, run, tmp_path):
     output("convert", remote.url, "back.jsonl", "--processes=2")
     assert list(recordio.open("copy")) == rows
     assert list(map(json.loads, (tmp_path / "back.jsonl").read_text().splitlines())) == rows
+
+
+def test_one_file_is_converted_to_a_url_and_never_over_another(remote, run, tmp_path):
+    (tmp_path / "rows.csv").write_text("n\n1\n2\n")
+    assert run("convert", "rows.csv", f"{remote.url}/rows.jsonl")[0] == 0
+    (tmp_path / "rows.csv").write_text("n\n3\n")
+    status, _, err = run("convert", "rows.csv", f"{remote.url}/rows.jsonl")
+    assert (status, "exists" in err) == (1, True)
+    with urllib.request.urlopen(f"{remote.web}/rows.jsonl") as reply:
+        assert reply.read() == b'{"n": 1}\n{"n": 2}\n'
+    assert not list(tmp_path.glob(".cache/recordio/converting/*"))
 
 
 def test_verify_finds_in_a_store_what_it_finds_on_disk(remote):

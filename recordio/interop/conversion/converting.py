@@ -14,12 +14,13 @@ from recordio.format.names import SHARD_SUFFIX
 from recordio.interop.conversion import destinations, detection, files
 from recordio.interop.conversion.exporting import TARGETS
 from recordio.interop.conversion.importing import Output
-from recordio.interop.conversion.options import ReadOptions
+from recordio.interop.conversion.options import FieldType, Format, ReadOptions
 from recordio.interop.conversion.pieces import Request, Runner
 from recordio.interop.conversion.progress import Display, terminal_display
 from recordio.interop.conversion.sources import name_and_selection, plan_sources
 from recordio.interop.conversion.workers import LocalRunner
 from recordio.pipeline.chain import checked_seed
+from recordio.reading.columns import Column
 from recordio.reading.paths import Path, Paths, absolute
 from recordio.storage.urls import is_url
 
@@ -30,11 +31,11 @@ def convert(
     split: str | None = None,
     *,
     select: str | None = None,
-    format: str | None = None,
+    format: Format | None = None,
     to: Literal["recordio", "jsonl", "parquet", "tfrecord"] | None = None,
     shuffle: int | None = None,
-    columns: Sequence[str] | None = None,
-    types: Mapping[str, str] | None = None,
+    columns: Iterable[Column] | None = None,
+    types: Mapping[str, FieldType] | None = None,
     codec: Literal["bytes", "example", "sequence_example"] | None = None,
     encoding: str = "utf-8",
     delimiter: str | None = None,
@@ -65,7 +66,7 @@ def convert(
         format: The sources' format, where their names and content don't tell.
         to: The format to write, where the ending of `dest` doesn't tell.
         shuffle: A seed. The records are written in a random order.
-        columns: Keep only these fields.
+        columns: Keep only these fields. "a/b" or ("a", "b") is a nested one.
         types: A type by field: "str", "int", "float", "bool", "decimal", "date", "time",
             "datetime", "json", "bytes", or a numpy dtype such as "float32".
         codec: Decode records of bytes as tf.train.Examples or SequenceExamples.
@@ -75,7 +76,7 @@ def convert(
         names: The columns of a table that has no header.
         skip_lines: Lines to pass over at the start of each file, such as a title.
         quoting: False if quotes in a table are ordinary text.
-        storage_options: For datasets that are given by URL: the arguments of their file system.
+        storage_options: For paths that are URLs: the arguments of their file system.
         mode: What to do if the split or file exists.
         shard_size: As for `Writer`.
         shard_records: As for `Writer`.
@@ -100,7 +101,7 @@ def convert(
     to = _target(dest, to)
     options = ReadOptions(
         format=format,
-        columns=columns,
+        columns=_as_paths(columns),
         types=dict(types or {}),
         codec=codec,
         encoding=encoding,
@@ -146,6 +147,12 @@ def _runner(
 
         return cluster_runner(ray, display)
     return nullcontext(LocalRunner(processes, display))
+
+
+def _as_paths(columns: Any) -> Any:
+    if not isinstance(columns, Iterable) or isinstance(columns, str):
+        return columns
+    return ["/".join(name) if isinstance(name, tuple) else name for name in columns]
 
 
 def _paths(given: Any) -> list[str]:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Sequence
 
-from recordio.arguments import one_of
 from recordio.errors import InvalidError, NotFoundError, storage_errors
 from recordio.format.index import INDEX_NAME
 from recordio.format.names import SHARD_SUFFIX
@@ -187,7 +186,6 @@ def _by_trial(path: str) -> str:
 
 def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
     """The paths to read, in order, and the module that reads them all."""
-    one_of("format", named, (*MODULES, None))
     given = [path for source in sources for path in _expand(source)]
     # A glob such as data/* means the shards, and not their indexes.
     if any(path.endswith((SHARD_SUFFIX, offsets.SUFFIX)) for path in given):

@@ -66,8 +66,8 @@ def as_text(file: IO[bytes], path: str, options: ReadOptions) -> Iterator[IO[str
         yield io.TextIOWrapper(file, encoding, newline="")
     except UnicodeError as error:
         raise SourceError(
-            f"{path} is not {options.encoding} text: {_problem(error)}. Name the file's encoding "
-            "with --encoding: Windows programs often save cp1252 or utf-16."
+            f"{path}: this is not {options.encoding} text: {_problem(error)}. Name the file's "
+            "encoding with --encoding: Windows programs often save cp1252 or utf-16."
         ) from error
 
 

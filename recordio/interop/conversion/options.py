@@ -3,19 +3,25 @@
 import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 
-PLAIN_TYPES = (
-    *("str", "int", "float", "bool", "decimal"),
-    *("date", "time", "datetime", "json", "bytes"),
-)
-NUMPY_TYPES = (
-    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "float32", "float64"),
-)
+# fmt: off
+Format = Literal[
+    "jsonl", "json", "csv", "tsv", "parquet", "arrow", "npy", "npz", "folder", "webdataset",
+    "mxnet", "mxnet-image", "array-record", "tfrecord", "recordio",
+]
+NumpyType = Literal[
+    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "float32", "float64",
+]
+FieldType = Literal[
+    "str", "int", "float", "bool", "decimal", "date", "time", "datetime", "json", "bytes", NumpyType
+]
+# fmt: on
+NUMPY_TYPES = get_args(NumpyType)
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,12 @@ class ReadOptions:
             if names is not None and (isinstance(names, str) or not names):
                 raise InvalidTypeError(f"{option} must be a list of names, not {names!r}.")
         for name, kind in self.types.items():
-            one_of(f"The type of {name!r}", kind, PLAIN_TYPES + NUMPY_TYPES)
+            one_of(f"The type of {name!r}", kind, get_args(FieldType))
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise InvalidError(
                 f"delimiter must be one character, and no quote or newline, not {self.delimiter!r}."
             )
+        one_of("format", self.format, (*get_args(Format), None))
         one_of("codec", self.codec, ("bytes", "example", "sequence_example", None))
         one_of("decimal", self.decimal, (".", ",", None))
         whole_number("skip_lines", self.skip_lines)

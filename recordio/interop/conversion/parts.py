@@ -20,7 +20,7 @@ Part = Sequence[Piece]
 
 LEAST_PART_BYTES = 16 << 20
 # A part ends its last shard, so by default one part is meant to fit one shard.
-_MOST_PART_BYTES = 200 << 20
+_MOST_PART_BYTES = 192 << 20
 _WANTED_PARTS = 32
 # With a shard size given, parts span several shards, so that few shards come out short.
 _SHARDS_PER_PART = 8
