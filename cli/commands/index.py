@@ -7,6 +7,7 @@ from ..output import JsonOption, show, show_json, table
 
 def run(
     path: Annotated[str, typer.Argument(help="A TFDS folder, a TFRecord file, or a quoted glob.")],
+    progress: Annotated[bool, typer.Option(help="Show a bar on a terminal.")] = True,
     as_json: JsonOption = False,
 ) -> None:
     """Save where TFRecord files' records start, so that opening them needs no scan.
@@ -16,7 +17,7 @@ def run(
     from recordio.interop.tfrecord.indexing import save_indexes
     from recordio.opening import locate
 
-    files = save_indexes(locate(path), progress=True)
+    files = save_indexes(locate(path), progress)
     if as_json:
         show_json([file._asdict() for file in files])
         return
