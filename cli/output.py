@@ -14,6 +14,7 @@ WRONG_USAGE = 2
 LOST_RECORDS = 3
 
 PathArgument = Annotated[str, typer.Argument(help="A dataset's folder, a shard, or a quoted glob.")]
+ProgressOption = Annotated[bool, typer.Option(help="Show a bar on a terminal.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # Control characters, marks that reorder or break lines, and halves of surrogate pairs.

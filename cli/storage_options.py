@@ -10,7 +10,7 @@ StorageOptions = Annotated[
     typer.Option(
         "--storage-options",
         metavar="KEY=VALUE",
-        help="For a URL: an argument of its fsspec file system, such as anon=true. May be repeated.",
+        help="For a URL: an argument for fsspec, such as anon=true. May be repeated.",
     ),
 ]
 

@@ -4,13 +4,38 @@
     ds = recordio.open("digits", "train[4:9]")
     for batch in ds.shuffle(seed=0).batch(256): ...
 
-The names in `__all__` are the public surface. Submodules are private unless the manual names them.
+`dir(recordio)` and docs/api.md list the public names. Of the submodules, only `integrations.torch`
+and `integrations.ray` are public.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+# Imported on first use, so that a program pays only for the parts that it calls.
+_MODULES = {
+    "recordio.config": ("from_config",),
+    "recordio.contents": ("DatasetInfo", "ShardInfo", "SplitInfo"),
+    "recordio.errors": ("CorruptionError", "Error"),
+    "recordio.integrations.tables": ("write",),
+    "recordio.interop.conversion": ("convert",),
+    "recordio.opening": ("info", "open"),
+    "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
+    "recordio.pipeline.file_lists": ("files",),
+    "recordio.pipeline.iterators": ("PipelineIterator",),
+    "recordio.pipeline.mixing": ("mix",),
+    "recordio.pipeline.pipes": ("PipeResult", "pipe"),
+    "recordio.planner": ("FileInstruction", "plan"),
+    "recordio.reading.source": ("Location",),
+    "recordio.recovery.reports": ("Problem", "ReindexReport", "RepairReport", "VerifyReport"),
+    "recordio.splits": ("AbsoluteInstruction", "even_splits", "resolve_split"),
+    "recordio.upkeep": ("reindex", "repair", "verify"),
+    "recordio.writing.merge": ("merge",),
+    "recordio.writing.parallel": ("write_parts",),
+    "recordio.writing.parts": ("commit",),
+    "recordio.writing.writer": ("Writer",),
+}
 
 if TYPE_CHECKING:
     from recordio.config import from_config
@@ -18,40 +43,37 @@ if TYPE_CHECKING:
     from recordio.errors import CorruptionError, Error
     from recordio.integrations.tables import write
     from recordio.interop.conversion import convert
-    from recordio.opening import info, open
-    from recordio.pipeline import Dataset, Field, Stream, concat, source, stream, zip
+    from recordio.opening import info
+    from recordio.opening import open as open
+    from recordio.pipeline import Dataset, Field, Stream, concat, source, stream
+    from recordio.pipeline import zip as zip
     from recordio.pipeline.file_lists import files
+    from recordio.pipeline.iterators import PipelineIterator
     from recordio.pipeline.mixing import mix
-    from recordio.pipeline.pipes import pipe
+    from recordio.pipeline.pipes import PipeResult, pipe
     from recordio.planner import FileInstruction, plan
+    from recordio.reading.source import Location
+    from recordio.recovery.reports import Problem, ReindexReport, RepairReport, VerifyReport
     from recordio.splits import AbsoluteInstruction, even_splits, resolve_split
     from recordio.upkeep import reindex, repair, verify
     from recordio.writing.merge import merge
     from recordio.writing.parallel import write_parts
     from recordio.writing.parts import commit
     from recordio.writing.writer import Writer
+else:
 
-# Imported on first use, so that a program pays only for the parts that it calls.
-_MODULES = {
-    "recordio.errors": ("CorruptionError", "Error"),
-    "recordio.contents": ("DatasetInfo", "ShardInfo", "SplitInfo"),
-    "recordio.integrations.tables": ("write",),
-    "recordio.interop.conversion": ("convert",),
-    "recordio.opening": ("info", "open"),
-    "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
-    "recordio.config": ("from_config",),
-    "recordio.pipeline.file_lists": ("files",),
-    "recordio.pipeline.mixing": ("mix",),
-    "recordio.pipeline.pipes": ("pipe",),
-    "recordio.planner": ("FileInstruction", "plan"),
-    "recordio.upkeep": ("reindex", "repair", "verify"),
-    "recordio.splits": ("AbsoluteInstruction", "even_splits", "resolve_split"),
-    "recordio.writing.merge": ("merge",),
-    "recordio.writing.parallel": ("write_parts",),
-    "recordio.writing.parts": ("commit",),
-    "recordio.writing.writer": ("Writer",),
-}
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(module), name)
+                return globals()[name]
+        raise AttributeError(f"module 'recordio' has no attribute {name!r}")
 
+    def __dir__() -> list[str]:
+        return [*(name for names in _MODULES.values() for name in names), "__version__"]
+
+
+# Without `open` and `zip`, so that `from recordio import *` hides no built-in.
 __all__ = [
     "AbsoluteInstruction",
     "CorruptionError",
@@ -60,9 +82,16 @@ __all__ = [
     "Error",
     "Field",
     "FileInstruction",
+    "Location",
+    "PipeResult",
+    "PipelineIterator",
+    "Problem",
+    "ReindexReport",
+    "RepairReport",
     "ShardInfo",
     "SplitInfo",
     "Stream",
+    "VerifyReport",
     "Writer",
     "commit",
     "concat",
@@ -73,7 +102,6 @@ __all__ = [
     "info",
     "merge",
     "mix",
-    "open",
     "pipe",
     "plan",
     "reindex",
@@ -84,17 +112,4 @@ __all__ = [
     "verify",
     "write",
     "write_parts",
-    "zip",
 ]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        for module, names in _MODULES.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(module), name)
-                return globals()[name]
-        raise AttributeError(f"module 'recordio' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]

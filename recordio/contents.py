@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 
-class ShardInfo(NamedTuple):
+@dataclass(frozen=True)
+class ShardInfo:
+    """One file of a split."""
+
     filename: str
     num_examples: int
     size: int
@@ -18,6 +21,8 @@ class ShardInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class SplitInfo:
+    """One split: how it is stored, and its shards in order."""
+
     name: str
     codec: str
     compression: str | None
@@ -32,6 +37,8 @@ class SplitInfo:
 
 @dataclass(frozen=True)
 class DatasetInfo:
+    """What `recordio.info` returns."""
+
     path: str
     splits: dict[str, SplitInfo]
     """In order of first commit, which is the order of `all`."""

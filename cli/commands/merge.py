@@ -5,7 +5,7 @@ import typer
 
 import recordio
 
-from ..output import JsonOption, show, show_json
+from ..output import JsonOption, ProgressOption, show, show_json
 from ..storage_options import StorageOptions, parse_storage_options
 
 
@@ -20,13 +20,16 @@ def run(
     inputs: Annotated[list[str], typer.Argument(help="Datasets or shards, in order.")],
     mode: Annotated[Mode, typer.Option(help="What to do with a split that OUT has.")] = Mode.create,
     storage_options: StorageOptions = None,
+    progress: ProgressOption = True,
     as_json: JsonOption = False,
 ) -> None:
     """Join datasets by copying their shards, with no record re-encoded."""
     from recordio.storage.urls import redact
 
     options = parse_storage_options(storage_options)
-    records = recordio.merge(out, inputs, mode=mode.value, storage_options=options)
+    records = recordio.merge(
+        out, inputs, mode=mode.value, progress=progress, storage_options=options
+    )
     out = redact(out)
     if as_json:
         show_json({"path": out, "records": records})

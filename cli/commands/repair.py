@@ -4,17 +4,18 @@ import typer
 
 import recordio
 
-from ..output import LOST_RECORDS, JsonOption, PathArgument
+from ..output import LOST_RECORDS, JsonOption, PathArgument, ProgressOption
 from ..reports import counted, show_report
 
 
 def run(
     path: PathArgument,
     out: Annotated[str, typer.Option("--out", "-o", help="A new folder, outside PATH.")],
+    progress: ProgressOption = True,
     as_json: JsonOption = False,
 ) -> None:
     """Copy every intact record to a new dataset, and say what was lost. Exits 3 if any was."""
-    report = recordio.repair(path, out)
+    report = recordio.repair(path, out, progress=progress)
     if report.ok:
         lost = "None was lost"
     elif report.exact:

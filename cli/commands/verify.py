@@ -4,7 +4,7 @@ import typer
 
 import recordio
 
-from ..output import FAILED, JsonOption, PathArgument
+from ..output import FAILED, JsonOption, PathArgument, ProgressOption
 from ..reports import counted, show_report
 from ..storage_options import StorageOptions, parse_storage_options
 
@@ -16,11 +16,16 @@ def run(
     ] = False,
     threads: Annotated[int | None, typer.Option(help="By default one per core, up to 8.")] = None,
     storage_options: StorageOptions = None,
+    progress: ProgressOption = True,
     as_json: JsonOption = False,
 ) -> None:
     """Check every shard and record, and name the damaged ones. Exits 1 if there are any."""
     report = recordio.verify(
-        path, quick=quick, threads=threads, storage_options=parse_storage_options(storage_options)
+        path,
+        quick=quick,
+        threads=threads,
+        progress=progress,
+        storage_options=parse_storage_options(storage_options),
     )
     extent = f"{counted(report.shards, 'shard')} with {counted(report.records, 'record')}"
     if report.ok:

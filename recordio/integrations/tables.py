@@ -1,10 +1,11 @@
 """`write`, which also takes the tables of other libraries. It imports none that isn't in use."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol, Unpack
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, Protocol
 
 from recordio.errors import InvalidTypeError
+from recordio.format.documents import checked_metadata
 from recordio.reading.paths import Path
 from recordio.writing import writer
 from recordio.writing.options import Mode
@@ -24,7 +25,13 @@ def write(
     *,
     mode: Mode = "create",
     part: int | None = None,
-    **options: Unpack[writer.ShardOptions],
+    shard_size: int | str | None = None,
+    shard_records: int | None = None,
+    codec: Literal["bytes", "msgpack"] | None = None,
+    compression: Literal["zstd"] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> int:
     """Write records as one split, and return their count. The options are `Writer`'s.
 
@@ -43,13 +50,26 @@ def write(
         from recordio.integrations.huggingface import metadata_of, records_of
 
         if found := metadata_of(records):
-            options["metadata"] = {**found, **(options.get("metadata") or {})}
+            metadata = {**found, **checked_metadata(metadata)}
         rows = records_of(records)
     elif hasattr(records, "__arrow_c_stream__") and not (
         _is_instance(records, "recordio.pipeline.chain", "Chain")
     ):
         rows = _stream_records(records)
-    return writer.write(path, rows, split, mode=mode, part=part, **options)
+    return writer.write(
+        path,
+        rows,
+        split,
+        mode=mode,
+        part=part,
+        shard_size=shard_size,
+        shard_records=shard_records,
+        codec=codec,
+        compression=compression,
+        metadata=metadata,
+        threads=threads,
+        storage_options=storage_options,
+    )
 
 
 def _is_instance(value: Any, module: str, *names: str) -> bool:

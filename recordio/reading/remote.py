@@ -5,6 +5,7 @@ import glob
 import posixpath
 import weakref
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -79,7 +80,7 @@ class RemoteCatalog(ShardCatalog):
         """The index's size saves a request, but is no guide to a file that was cut or swapped."""
         size = self.store.size(self.url_of(expected.filename))
         if size is not None:
-            _, found = _look(self.remote_file(expected._replace(size=size)))
+            _, found = _look(self.remote_file(replace(expected, size=size)))
             if found != expected:
                 raise self._explain(expected, found) from None
 

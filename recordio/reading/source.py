@@ -1,7 +1,8 @@
 """What the pipeline asks of stored records. Positions count from 0 within the opened split."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ Damage = dict[int, CorruptionError]
 """The rows of a batch that couldn't be read, each with its reason."""
 
 
-class Location(NamedTuple):
+@dataclass(frozen=True)
+class Location:
     """Where a record is stored: `record` counts within the file, `position` within the split."""
 
     filename: str

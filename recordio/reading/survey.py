@@ -59,7 +59,7 @@ def describe_split(split: SplitInfo, records: list[Any], sizes: list[int]) -> di
         "compression_ratio": size / raw_size if raw_size else None,
         "metadata": split.metadata,
         "shard_lengths": split.shard_lengths,
-        "shards": [shard._asdict() for shard in shards],
+        "shards": [vars(shard).copy() for shard in shards],
         "sampled": len(records),
         "fields": describe_fields(records),
         "record_sizes": histogram(sizes),

@@ -100,7 +100,8 @@ def is_expected(shard: Remains, expected: ShardInfo, may_hash: bool) -> bool:
     """Whether a shard with a trailer is the one meant, even if its stored digest is damaged."""
     trailer = shard.trailer
     assert trailer
-    if (trailer.records, shard.size, trailer.raw_size) != expected[1:4]:
+    sizes = expected.num_examples, expected.size, expected.raw_size
+    if (trailer.records, shard.size, trailer.raw_size) != sizes:
         return False
     pairs = zip(bytes.fromhex(trailer.sha256), bytes.fromhex(expected.sha256), strict=True)
     # Two different digests agree in this many bytes once in 10**12 times.

@@ -30,17 +30,17 @@ _Sources = list[tuple[ShardCatalog, SplitInfo]]
 
 
 def merge(
-    path: Path,
+    out: Path,
     inputs: Iterable[Path],
     *,
     mode: CommitMode = "create",
     progress: bool = True,
     storage_options: Mapping[str, Any] | None = None,
 ) -> int:
-    """Join datasets or lone shards into the dataset at `path`, and return the record count.
+    """Join datasets or lone shards into the dataset at `out`, and return the record count.
 
     Splits of one name are joined in the order of `inputs`. Each shard's digest is checked as it is
-    copied. `mode` says what happens to a split that `path` already has. `storage_options`
+    copied. `mode` says what happens to a split that `out` already has. `storage_options`
     serve every path that is a URL.
     """
     one_of("mode", mode, COMMIT_MODES)
@@ -53,17 +53,17 @@ def merge(
     deliveries = {split.name: Delivery(split.name, mode, [], {}) for _, split in sources}
     for _, split in sources:
         deliveries[split.name].metadata.update(split.metadata)
-    if is_url(path):
+    if is_url(out):
         from recordio.writing.remote_folder import RemoteFolder
         from recordio.writing.remote_parts import RemoteMerge
 
-        remote = RemoteFolder(path, storage_options)
+        remote = RemoteFolder(out, storage_options)
         with storage_errors(remote.path), closing(RemoteMerge(remote, deliveries, mode)) as target:
             for name, shard in _copies(sources, target.copy_path, progress):
                 target.spools[name].send(shard)
             target.publish(list(deliveries.values()))
     else:
-        _merge_locally(absolute(path), sources, deliveries, progress)
+        _merge_locally(absolute(out), sources, deliveries, progress)
     return sum(split.num_examples for _, split in sources)
 
 

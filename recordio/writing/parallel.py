@@ -31,7 +31,7 @@ Input = TypeVar("Input")
 
 def write_parts(
     path: Path,
-    function: Callable[[Input], Iterable[Any]],
+    fn: Callable[[Input], Iterable[Any]],
     inputs: Iterable[Input],
     split: str = "train",
     *,
@@ -40,7 +40,7 @@ def write_parts(
     progress: bool = True,
     **options: Unpack[ShardOptions],
 ) -> int:
-    """Write the records of `function(input)` for each input, in order, and return their count.
+    """Write the records of `fn(input)` for each input, in order, and return their count.
 
     The inputs are shared among `processes` (by default one per core), and one commit publishes all.
     After a failure or a kill, the same call again runs only the inputs that weren't finished.
@@ -55,7 +55,7 @@ def write_parts(
     shaping.pop("storage_options", None)
     if unknown := shaping.keys() - WriteOptions._fields:
         raise InvalidTypeError(f"write_parts has no option {min(unknown)!r}.")
-    labels = _labels(function, inputs, [mode, WriteOptions.checked(**shaping).summary()])
+    labels = _labels(fn, inputs, [mode, WriteOptions.checked(**shaping).summary()])
     check_split_name(split)
     if not inputs:
         return write(path, [], split, mode=mode, **options)
@@ -64,7 +64,7 @@ def write_parts(
 
     def run_all_but(done: Container[int]) -> None:
         tasks = [
-            (path, split, mode, part, function, inputs[part], labels[part], options)
+            (path, split, mode, part, fn, inputs[part], labels[part], options)
             for part in range(len(inputs))
             if part not in done
         ]

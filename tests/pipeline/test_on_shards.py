@@ -129,7 +129,9 @@ def test_a_flipped_bit_costs_one_record_when_skipping(folder):
     with pytest.warns(RuntimeWarning, match="checksum"):
         assert [x for batch in lenient.batch(8, pad=0) for x in batch["label"]] == good
     assert [x for batch, mask in lenient.distribute(8, pad=0) for x in batch["label"][mask]] == good
-    assert [(error.filename, error.record) for error in lenient.skipped] == [place[:2]]
+    assert [(error.filename, error.record) for error in lenient.skipped] == [
+        (place.filename, place.record)
+    ]
 
 
 def test_a_state_resumes_in_a_moved_folder_but_not_on_another_slice(folder):

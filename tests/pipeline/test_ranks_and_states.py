@@ -257,7 +257,7 @@ def test_locate_names_the_records_of_any_step_without_reading():
     assert source.started == []
     assert [[place.position for place in step] for step in places] == unmasked([steps])
     assert (pair["a"].position, pair["b"].position) == (dataset[5], dataset[3])
-    assert stored_dataset(source).locate(12)[:2] == ("1.rio", 2)
+    assert stored_dataset(source).locate(12) == recordio.Location("1.rio", 2, "train", 12)
 
 
 def test_a_distribute_with_no_rank_can_be_placed_later():

@@ -1,6 +1,6 @@
 """`PipelineDataset`: a pipeline for a loader that someone else makes."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any, Self
 
 import torch
@@ -9,8 +9,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from recordio.arguments import whole_number
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.tensors import with_tensors
-from recordio.pipeline import Dataset
-from recordio.pipeline.chain import Chain
+from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.iterators import unpack_state
 from recordio.pipeline.workers import SKIPPED, worker_steps
 
@@ -23,7 +22,7 @@ class PipelineDataset(IterableDataset):
     """
 
     def __init__(
-        self, pipeline: Chain, *, rank: int | None = None, world_size: int | None = None
+        self, pipeline: Dataset | Stream, *, rank: int | None = None, world_size: int | None = None
     ) -> None:
         self._placement = Placement(pipeline, rank, world_size)
         # In shared memory, so that it reaches persistent workers.
@@ -40,7 +39,7 @@ class PipelineDataset(IterableDataset):
     def __len__(self) -> int:
         return self._placement.length()
 
-    def __iter__(self) -> "_WorkerIterator":
+    def __iter__(self) -> Iterator[Any]:
         pipeline, info = self._placement.placed(), get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         if info:
@@ -53,7 +52,7 @@ class PipelineDataset(IterableDataset):
 class _WorkerIterator:
     """One worker's steps. torchdata saves and loads its state."""
 
-    def __init__(self, pipeline: Chain, worker: int, workers: int, epoch: int) -> None:
+    def __init__(self, pipeline: Dataset | Stream, worker: int, workers: int, epoch: int) -> None:
         self._pipeline = pipeline
         self._worker, self._workers = worker, workers
         self._epoch = epoch

@@ -1,6 +1,7 @@
 """`Loader`: a pipeline on PyTorch's workers, with a state that follows the training loop."""
 
 import copy
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -10,8 +11,7 @@ from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.turns import Answer, Start, Steps, Turns, unchanged
-from recordio.pipeline import Dataset
-from recordio.pipeline.chain import Chain
+from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.iterators import unpack_state
 from recordio.pipeline.workers import SKIPPED
 
@@ -42,7 +42,7 @@ class Loader:
 
     def __init__(
         self,
-        pipeline: Chain,
+        pipeline: Dataset | Stream,
         *,
         num_workers: int = 0,
         rank: int | None = None,
@@ -136,22 +136,22 @@ class Loader:
             if self._answers is None:
                 self._answers = self._begin()
             answer: Answer | None = next(self._answers, None)
-        except BaseException:
+        except BaseException as error:
+            if self._workers:
+                # Workers end with DataLoader's iterator, which a kept traceback would keep alive.
+                traceback.clear_frames(error.__traceback__)
             self.close()  # persistent workers may be dead, or stuck in the interrupted step
             raise
         if answer is None:
             self._go(self._epoch + 1, None)
         else:
-            self._state = answer.state
+            self._state = answer.after.state
         return answer
 
     def close(self) -> None:
         """End the workers now. The place is kept, and they start again when they are needed."""
-        # DataLoader has no public way, and a traceback may keep its iterator alive for long.
-        for answers in (self._answers, self._loader._iterator):
-            getattr(answers, "_shutdown_workers", lambda: None)()
         self._stop()
-        self._loader = self._new_loader()
+        self._loader = self._new_loader()  # the old one holds any persistent workers
 
     def __enter__(self) -> Self:
         return self

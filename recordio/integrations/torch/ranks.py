@@ -7,7 +7,7 @@ import torch.distributed
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.chain import Chain
+from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.workers import is_distributed, on_rank
 
 Place = tuple[int, int]
@@ -17,8 +17,10 @@ Place = tuple[int, int]
 class Placement:
     """Looks for the rank at each use, since a loader is often made before its process group."""
 
-    def __init__(self, pipeline: Chain, rank: int | None, world_size: int | None) -> None:
-        if not isinstance(pipeline, Chain):
+    def __init__(
+        self, pipeline: Dataset | Stream, rank: int | None, world_size: int | None
+    ) -> None:
+        if not isinstance(pipeline, Dataset | Stream):
             raise InvalidTypeError(
                 f"Expected a recordio dataset or stream, not a {type(pipeline).__name__}. "
                 "Wrap other data with recordio.source() or recordio.stream()."
@@ -36,7 +38,7 @@ class Placement:
     def place(self) -> Place:
         return self._given or _in_group() or self._inherited or _from_launcher() or (0, 1)
 
-    def placed(self, place: Place | None = None) -> Chain:
+    def placed(self, place: Place | None = None) -> Dataset | Stream:
         rank, world_size = place or self.place()
         if world_size > 1 and not is_distributed(self.pipeline):
             raise InvalidError(
@@ -44,7 +46,7 @@ class Placement:
                 "distribute(global_batch_size) in place of batch(); or, if the pipeline is "
                 "already this rank's own, pass rank=0, world_size=1."
             )
-        pipeline: Chain = on_rank(self.pipeline, rank, world_size)
+        pipeline: Dataset | Stream = on_rank(self.pipeline, rank, world_size)
         return pipeline
 
     def length(self) -> int:
@@ -54,7 +56,7 @@ class Placement:
         return len(self.pipeline)
 
 
-def refuse_nested_processes(pipeline: Chain) -> None:
+def refuse_nested_processes(pipeline: Dataset | Stream) -> None:
     mappers = (getattr(step, "mapper", None) for step in pipeline._step.walk())
     if any(mapper and mapper.in_processes for mapper in mappers):
         raise InvalidError(

@@ -15,7 +15,7 @@ from torch.utils.data import get_worker_info
 from recordio.errors import InvalidError
 from recordio.integrations.torch.ranks import Place, Placement
 from recordio.integrations.torch.tensors import tensor_of, tensor_on_arrival, with_tensors
-from recordio.pipeline.chain import Chain
+from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.workers import worker_steps
 
 
@@ -31,17 +31,16 @@ class Turn(NamedTuple):
     start: Start | None
 
 
-class Answer:
+class Sealed:
     """Opaque to DataLoader, which would otherwise rebuild the state while it pins memory."""
 
-    def __init__(self, record: Any, state: dict[str, Any]) -> None:
-        self.record = record
+    def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
 
-    def pin_memory(self) -> "Answer":
-        from torch.utils.data._utils.pin_memory import pin_memory
 
-        return Answer(pin_memory(self.record), self.state)
+class Answer(NamedTuple):
+    record: Any
+    after: Sealed
 
 
 class Turns:
@@ -82,11 +81,13 @@ class Steps:
             answers.close()
 
 
-def _answers(pipeline: Chain, start: Start, worker: int) -> Generator[Answer, None, None]:
+def _answers(
+    pipeline: Dataset | Stream, start: Start, worker: int
+) -> Generator[Answer, None, None]:
     convert = tensor_on_arrival if get_worker_info() else tensor_of
     with closing(worker_steps(pipeline, start.state, worker, start.workers, start.epoch)) as steps:
         for record, state in steps:
-            yield Answer(with_tensors(record, convert), state)
+            yield Answer(with_tensors(record, convert), Sealed(state))
 
 
 def unchanged(answer: Answer | None) -> Answer | None:
