@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from recordio.engine.kernels import crc32c
-from recordio.errors import CorruptionError, ForeignFileError, UnsupportedError
+from recordio.errors import CorruptionError, ForeignFileError, InvalidError, UnsupportedError
 from recordio.format import documents, foreign
 from recordio.format.documents import member
 from recordio.format.names import is_plain_name, is_split_name
@@ -60,7 +60,10 @@ def pack_index(splits: list[SplitEntry]) -> bytes:
         blocks.append(f"{opening}\n" + ",\n".join(map(documents.dump, split.shards)) + "\n]}")
     body = ",\n".join(blocks)
     text = _START + f'"version":{documents.VERSION},"features":[],"splits":[\n{body}\n],'.encode()
-    return text + b'"crc32c":"%08x"}\n' % crc32c(text)
+    text += b'"crc32c":"%08x"}\n' % crc32c(text)
+    if len(text) > MAX_INDEX_SIZE:
+        raise InvalidError("The index would pass its limit of 1 GiB. Write fewer, larger shards.")
+    return text
 
 
 def parse_index(path: str, text: bytes) -> list[SplitEntry]:

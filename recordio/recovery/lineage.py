@@ -141,7 +141,9 @@ def _are_rivals(before: Candidate, after: Candidate, placed: bool) -> bool:
 
 def _follows(before: Candidate | None, after: Candidate | None, placed: bool) -> bool:
     if placed and after and after.place != ((before.place or 0) + 1 if before else 0):
-        return False
+        # In an object store each part has a stretch of places, so only provenance shows a gap.
+        next_part = before and (before.provenance[0], before.provenance[1] + 1, 0)
+        return after.provenance == next_part and _follows(before, after, placed=False)
     if before and not before.shard.trailer:
         if placed or not after:
             return True  # nothing says whether it ended its part

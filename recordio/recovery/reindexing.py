@@ -2,14 +2,14 @@
 
 import os
 
-from recordio.errors import ExistsError, NotFoundError, storage_errors
+from recordio.errors import ExistsError, NotFoundError
 from recordio.format.index import INDEX_NAME, SplitEntry, shard_entry
 from recordio.recovery.findings import Findings, why_no_trailer
 from recordio.recovery.inventory import Member, local_place, take_inventory
 from recordio.recovery.lineage import Candidate, arrange
 from recordio.recovery.reports import Problem, ReindexReport
 from recordio.storage import durable
-from recordio.writing.folder import WORK_FOLDER, locked
+from recordio.writing.folder import Folder, locked
 
 
 def reindex_folder(path: str, force: bool) -> ReindexReport:
@@ -21,6 +21,13 @@ def reindex_folder(path: str, force: bool) -> ReindexReport:
     if old.splits is not None and not force:
         raise ExistsError(f"{index_path} is sound. To replace it all the same, use force.")
 
+    index_lost = old.splits is None
+    leftovers = Folder(path).leftovers() if index_lost else set()
+    place = place._replace(files=[f for f in place.files if os.path.basename(f) not in leftovers])
+    if not place.files:
+        raise NotFoundError(
+            f"{path} has only part of a write that was interrupted. Run that writer again."
+        )
     arrangement = arrange(place)
     problems, notes = arrangement.doubts, arrangement.notes
     known = old.metadata
@@ -32,19 +39,13 @@ def reindex_folder(path: str, force: bool) -> ReindexReport:
     if len(splits) > 1 and not known:
         message = f"{path}: the order of the splits, which `all` follows, is by the files' times."
         notes.append(Problem("index", index_path, message))
-    intent = os.path.join(path, WORK_FOLDER, "commit.json")
-    interrupted = old.splits is None and os.path.exists(intent)
-    if interrupted:
-        message = f"{path}: a commit was interrupted, so some of its shards may not have moved in."
-        problems.append(Problem("index", index_path, message, None))
+    if leftovers:
+        message = f"{path}: a commit was interrupted. Shards that it left over are not indexed."
+        notes.append(Problem("stray", path, message))
 
     written = bool(splits) and (force or not problems)
     if written:
-        # With the index gone, settling that commit would undo it even if it had succeeded.
-        if interrupted and not os.path.islink(os.path.dirname(intent)):
-            with storage_errors(path):
-                durable.remove(intent)
-        with locked(path) as folder:
+        with locked(path, index_lost) as folder:
             if local_place(path).files != place.files:
                 raise ExistsError(f"{path} was changed while it was being read. Run this again.")
             if os.path.lexists(index_path):

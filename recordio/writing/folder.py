@@ -27,7 +27,7 @@ _LOCK_ATTEMPTS = 100_000
 
 
 @contextmanager
-def locked(path: str) -> Iterator["Folder"]:
+def locked(path: str, index_lost: bool = False) -> Iterator["Folder"]:
     """Waits for other writers' commits, and tidies up after any that was killed."""
     folder = Folder(path)
     lock_path = os.path.join(folder.work, "lock")
@@ -35,7 +35,7 @@ def locked(path: str) -> Iterator["Folder"]:
         _make_dataset_folder(path)
         lock = _wait_for(lock_path)
         try:
-            folder.settle()
+            folder.settle(index_lost)
             yield folder
         finally:
             try:
@@ -154,17 +154,43 @@ class Folder:
         with suppress(OSError):
             self._complete(intent, _named(splits))
 
-    def settle(self) -> None:
+    def settle(self, index_lost: bool = False) -> None:
         """Complete or undo a commit that was interrupted."""
         if os.path.exists(self._intent_path):
             intent = self._read_intent()
-            splits = read_index(self.path) or []
-            if _digest(splits) == intent["index"]:
-                durable.sync_folder(self.path)  # nothing may go before the new index is safe
-                self._complete(intent, _named(splits))
+            if index_lost:
+                stands, named = self._judge_by_files(intent)
             else:
-                self._undo(intent, _named(splits))
+                splits = read_index(self.path) or []
+                stands, named = _digest(splits) == intent["index"], _named(splits)
+            if stands:
+                durable.sync_folder(self.path)  # nothing may go before the new index is safe
+                self._complete(intent, named)
+            else:
+                self._undo(intent, named)
         durable.remove(self._scratch_path)
+
+    def leftovers(self) -> set[str]:
+        """The shards that `settle(index_lost=True)` would take out. This needs no lock."""
+        if not os.path.exists(self._intent_path):
+            return set()
+        intent = self._read_intent()
+        _, named = self._judge_by_files(intent)
+        return {*intent["obsolete"], *(name for _, _, name in intent["moves"])} - named
+
+    def _judge_by_files(self, intent: dict[str, Any]) -> tuple[bool, set[str]]:
+        """Whether a commit stands, and which of its shards stay.
+
+        The index is replaced only after the last move, so with a shard still waiting it wasn't.
+        With none, the new shards are whole, and the old ones may be gone.
+        """
+        if any(
+            os.path.exists(os.path.join(self.work, workspace, source))
+            and not os.path.exists(os.path.join(self.path, name))
+            for workspace, source, name in intent["moves"]
+        ):
+            return False, set(intent["obsolete"])
+        return True, {name for _, _, name in intent["moves"]}
 
     def _complete(self, intent: dict[str, Any], named: set[str]) -> None:
         close_descriptors()  # NFS won't remove a folder while a file in it is open

@@ -1,9 +1,11 @@
+import itertools
 import os
 import random
 import shutil
 
 import pytest
 from support.damage import cut, found, shards_of, snapshot
+from support.disk import Disk, Killed
 
 import recordio
 from recordio.errors import ExistsError, InvalidError, NotFoundError
@@ -125,3 +127,57 @@ def test_it_needs_a_folder_with_shards(plain):
     plain.out.mkdir()
     with pytest.raises(NotFoundError, match="no shards"):
         recordio.reindex(plain.out)
+
+
+@pytest.mark.parametrize("index", ["lost", "damaged"])
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_a_commit_killed_at_any_point_is_indexed_whole_or_not_at_all(tmp_path, mode, index):
+    old, new = [b"a", b"b"], [b"x", b"y", b"z"]
+    after = old + new if mode == "append" else new
+    outcomes = []
+    for calls in itertools.count():
+        root = tmp_path / str(calls)
+        root.mkdir()
+        disk, path = Disk(root), root / "data"
+        with disk.attached():
+            recordio.write(path, old, shard_records=1)
+            try:
+                with recordio.Writer(path, mode=mode, shard_records=1) as writer:
+                    writer.write_many(new)
+                    writer.flush()
+                    disk.fail("kill", calls)
+                break
+            except Killed:
+                disk.fail(None, 0)
+        if not (path / ".work" / "commit.json").exists():
+            continue
+        (path / "index.json").unlink()
+        if index == "damaged":
+            (path / "index.json").write_bytes(b"{")
+        assert recordio.reindex(path).ok
+        outcomes.append(list(recordio.open(path)))
+        if outcomes[-1] == old:
+            recordio.write(path, new, mode="resume", shard_records=1)
+        else:
+            with pytest.raises(ExistsError):
+                recordio.write(path, new, mode="resume", shard_records=1)
+        assert list(recordio.open(path)) == after
+        report = recordio.verify(path)
+        assert report.problems == report.notes == []
+    assert [outcome for outcome, _ in itertools.groupby(outcomes)] == [old, after]
+
+
+@pytest.mark.parametrize("gone", [None, 1, 2, 3])
+def test_parts_named_as_in_an_object_store_leave_no_doubt_unless_one_is_gone(tmp_path, gone):
+    for part in range(3):
+        recordio.write(tmp_path, [b"%d" % part] * 2, part=part, shard_records=1)
+    recordio.commit(tmp_path, parts=3)
+    for n, shard in enumerate(shards_of(tmp_path)):
+        place = n // 2 * 100_000 + n % 2
+        moved = shard.rename(shard.with_name(shard.name.replace(f"-{n:05}-", f"-{place:05}-")))
+        if n == gone:
+            moved.unlink()
+    (tmp_path / "index.json").unlink()
+    assert recordio.reindex(tmp_path).ok == (gone is None)
+    if gone is None:
+        assert b"".join(recordio.open(tmp_path)) == b"001122"

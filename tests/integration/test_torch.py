@@ -192,11 +192,14 @@ def test_stateful_dataloader_resumes_at_every_step(ds, kind, workers, persistent
 
 @pytest.mark.parametrize("workers", [0, 3])
 def test_damage_raises_at_its_step_and_again_on_the_next_try(damaged, workers):
+    before = set(multiprocessing.active_children())
     loop = iter(Loader(recordio.open(damaged).batch(4), **options(workers)))
     assert ids([next(loop), next(loop)]) == list(range(8))
     for _ in range(2):
-        with pytest.raises(recordio.CorruptionError, match="record 8 "):
+        with pytest.raises(recordio.CorruptionError, match="record 8 ") as kept:
             next(loop)
+        assert kept.tb
+        assert set(multiprocessing.active_children()) <= before
 
 
 @pytest.mark.filterwarnings("ignore:Skipped a damaged")

@@ -214,3 +214,11 @@ def test_a_writer_that_is_dropped_warns_and_frees_its_work(path):
     assert published(path) == {}
     recordio.write(path, [None, 2], mode="resume")
     assert published(path) == {"train": [1, 2]}
+
+
+def test_an_index_that_no_reader_would_take_is_not_published(path, monkeypatch):
+    recordio.write(path, [b"a"])
+    monkeypatch.setattr("recordio.format.index.MAX_INDEX_SIZE", 1000)
+    with pytest.raises(recordio.Error, match="Write fewer, larger shards"):
+        recordio.write(path, [b"b"] * 9, mode="append", shard_records=1)
+    assert list(recordio.open(path)) == [b"a"]
