@@ -14,11 +14,13 @@ from recordio.pipeline.fields import Path, field_name, keys_of, rebuilt
 from recordio.pipeline.memory_cache import copied
 from recordio.pipeline.nesting import checked_names, field_at, path_in, with_field
 from recordio.pipeline.nodes import Fetched, Node, Pending, Reshuffle, Rows, name_record
-from recordio.pipeline.order import require_end
+from recordio.pipeline.order import Select, require_end
 from recordio.pipeline.skipping import Failure
 from recordio.pipeline.steps import Run, Step, digest, lazy
 from recordio.pipeline.streams import FlatMap
 from recordio.reading.source import Positions
+
+_LAID_OUT_EPISODES = 2**21
 
 
 class Cutter:
@@ -40,9 +42,7 @@ class Cutter:
         self.settings = (self._names, self.size, self.stride, self._drop)
 
     def steps_in(self, episode: Any) -> int:
-        fields = {}
-        for name in self._names:
-            fields[name] = field_at(episode, path_in(episode, name))
+        fields = {name: field_at(episode, path_in(episode, name)) for name in self._names}
         if self._mask_key in episode:
             raise InvalidError(
                 f"The episode already has a field {self._mask_key!r}. Choose another mask_key."
@@ -101,7 +101,10 @@ class Cutter:
 
 
 class Windows(Node):
-    """Keeps its episodes in the order of their first epoch, as their lengths were found in it."""
+    """Reads its episodes by their places in the first epoch, where their lengths were found.
+
+    Shuffled episodes take a new order in each later epoch, just as a slice of them would.
+    """
 
     name = "windows"
 
@@ -152,18 +155,43 @@ class Windows(Node):
 
     @lazy
     def reshuffle(self) -> Reshuffle | None:
-        return None
+        how = self.inputs[0].reshuffle
+        return Reshuffle(how.seed) if how else None
 
     @property
     def boundaries(self) -> Positions:
         return np.unique(self.starts[self.inputs[0].boundaries])
 
-    def _episodes(self, rows: Rows) -> Rows:
-        return Rows(self.starts.searchsorted(rows.positions, "right") - 1, rows.epochs)
+    @lazy
+    def layouts(self) -> dict[int, tuple[Positions, Positions]]:
+        return {}
+
+    def _layout(self, order: int) -> tuple[Positions, Positions]:
+        """The episodes in one of their orders, and where each one's windows then start."""
+        layout = self.layouts.get(order)
+        if layout is None:
+            parent = self.inputs[0]
+            everything = Rows(np.arange(parent.end, dtype=np.int64), 0, order)
+            episodes = Select(parent, slice(None)).move(everything).positions
+            layout = episodes, np.append(0, np.cumsum(np.diff(self.starts)[episodes]))
+            if len(self.layouts) >= max(4, _LAID_OUT_EPISODES // parent.end):
+                self.layouts.clear()
+            self.layouts[order] = layout
+        return layout
+
+    def _find(self, rows: Rows) -> tuple[Rows, Positions]:
+        """Each row's episode, and which of that episode's windows it is."""
+        episodes, numbers = np.empty_like(rows.positions), np.empty_like(rows.positions)
+        orders = np.broadcast_to(rows.orders if self.reshuffle else 0, episodes.shape)
+        for order in np.unique(orders).tolist():
+            (ordered, starts), at = self._layout(order), orders == order
+            places = starts.searchsorted(rows.positions[at], "right") - 1
+            episodes[at], numbers[at] = ordered[places], rows.positions[at] - starts[places]
+        return Rows(episodes, rows.epochs), numbers
 
     def start(self, rows: Rows, run: Run) -> Pending:
-        episodes = self._episodes(rows)
-        numbers = (rows.positions - self.starts[episodes.positions]).tolist()
+        episodes, found = self._find(rows)
+        numbers = found.tolist()
         rows_of: dict[tuple[int, int, int], list[int]] = {}
         for row, key in enumerate(episodes.each()):
             rows_of.setdefault(key, []).append(row)
@@ -197,10 +225,10 @@ class Windows(Node):
         return steps
 
     def locate(self, row: Rows) -> Any:
-        return self.inputs[0].locate(self._episodes(row))
+        return self.inputs[0].locate(self._find(row)[0])
 
     def expect(self, rows: Rows) -> None:
-        self.inputs[0].expect(self._episodes(rows))
+        self.inputs[0].expect(self._find(rows)[0])
 
 
 def _checked_lengths(lengths: Any, episodes: int) -> Positions:

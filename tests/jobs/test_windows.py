@@ -38,13 +38,39 @@ def test_windows_match_the_model_and_resume_anywhere(size, stride, drop):
 def test_stored_windows_shuffle_across_episodes_in_every_epoch(tmp_path):
     recordio.write(tmp_path / "d", EPISODES, shard_records=2)
     episodes = recordio.open(tmp_path / "d").shuffle(5)
-    expected = model(episodes, 3, 1)
+    expected, count = model(episodes[:].repeat(2), 3, 1), sum(LENGTHS)
     for options in ({}, {"blocks": 2, "block_size": 4}):
-        order = recordio.source(range(len(expected))).shuffle(1, **options).repeat(2)
+        order = recordio.source(range(count)).shuffle(1, **options).repeat(2)
         windows = episodes.windows("x", 3).shuffle(1, **options).repeat(2)
-        assert listed(windows) == [expected[position] for position in order]
+        assert listed(windows) == [expected[n // count * count + at] for n, at in enumerate(order)]
     assert windows.locate(4).position == windows[4]["id"]
     assert windows.batch(6)[0]["mask"].shape == (6, 3)
+
+
+@pytest.mark.parametrize("key", [slice(None), slice(1, None)])
+@pytest.mark.parametrize("options", [{}, {"blocks": 1, "block_size": 3}])
+def test_a_shuffle_before_windows_moves_whole_episodes_anew_in_each_epoch(key, options):
+    episodes = recordio.source(EPISODES).shuffle(5, **options)[key]
+    windows = episodes.windows("x", 3, 2).repeat(4)
+    expected = model(episodes.repeat(4), 3, 2)
+    assert expected != model(episodes, 3, 2) * 4
+    assert listed(windows[::-1]) == expected[::-1]
+    assert_resumes_everywhere(windows, expected)
+
+
+def test_real_episodes_are_cut_with_their_frames(shared_data):
+    episodes = recordio.open(shared_data / "bridge", "train")[:3]
+    windows = iter(episodes.windows("steps", 4, 3, pad="edge"))
+    for episode in episodes:
+        actions, frames = episode["steps"]["action"], episode["steps"]["observation"]["image_0"]
+        for start in range(0, len(frames), 3):
+            window, steps = next(windows), np.arange(start, start + 4)
+            held = steps.clip(max=len(frames) - 1)
+            assert np.array_equal(window["steps"]["action"], actions[held])
+            assert window["steps"]["observation"]["image_0"] == [frames[step] for step in held]
+            assert np.array_equal(window["mask"], steps == held)
+            assert window["episode_metadata"] == episode["episode_metadata"]
+    assert next(windows, None) is None
 
 
 @pytest.mark.parametrize(
