@@ -74,7 +74,7 @@ class PipelineIterator:
     def close(self) -> None:
         """End the threads and processes now. The place is kept, and `next` starts them again."""
         run, self._run = self._run, None
-        if run:
+        if run and not run.exiting():
             try:
                 self._source.close()
             finally:

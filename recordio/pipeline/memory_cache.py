@@ -170,7 +170,8 @@ class StreamCache(_InMemory):
                 yield copied(filling.items[index - 1][0]), index
         finally:
             run.release(reader)
-            filling.leave(reader)  # In case the run gave up waiting for this thread.
+            if not run.exiting():
+                filling.leave(reader)  # In case the run gave up waiting for this thread.
         run.limited = bool(filling.limited)
 
     def clear(self) -> None:

@@ -3,7 +3,6 @@
 The standard pools have no tear-down hook, and make the interpreter wait for them at exit.
 """
 
-import sys
 import threading
 from concurrent.futures import Future, wait
 from queue import SimpleQueue
@@ -81,8 +80,6 @@ class Pool:
             self._teardown_errors.append(from_user(error))
 
     def rest(self) -> None:
-        if sys.is_finalizing():
-            return
         with self._lock:
             threads, self._threads = self._threads, []
             for _ in threads:
@@ -100,8 +97,6 @@ class Pool:
             raise errors[0]
 
     def close(self) -> None:
-        if sys.is_finalizing():
-            return  # The threads can't run any more.
         self._closed = True
         for future in self._unfinished.copy():
             future.cancel()

@@ -1,6 +1,5 @@
 """Running the steps so far on a thread, a bounded way ahead of the loop."""
 
-import sys
 import threading
 from collections.abc import Callable, Generator
 from queue import SimpleQueue
@@ -62,7 +61,7 @@ class _Prefetcher:
     def rest(self) -> None:
         self._working = None
         self._freed.put(0)
-        thread = None if sys.is_finalizing() else self._thread
+        thread = self._thread
         if thread and thread.is_alive() and thread is not threading.current_thread():
             thread.join(GRACE)
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -80,6 +81,9 @@ class _Resources:
 class Run:
     """One pass over a step. A step that ends at a limit, with input to spare, sets `limited`."""
 
+    exiting = staticmethod(sys.is_finalizing)
+    """Then no thread runs and any module's globals may be gone, so there is nothing to end."""
+
     def __init__(self, epoch: int = 0, resources: _Resources | None = None) -> None:
         self.epoch = epoch
         self.limited = False
@@ -106,7 +110,7 @@ class Run:
 
     def release(self, key: Any) -> None:
         resource = self._resources.held.pop(key, None)
-        if resource and not self.forked:
+        if resource and not self.exiting() and not self.forked:
             resource.close()
 
     def rest(self) -> None:

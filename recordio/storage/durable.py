@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 _SYNC_FILE_RANGE_WRITE = 2
@@ -52,10 +53,10 @@ class Appender:
             raise
         self._synced = self.size
 
-    def close(self) -> None:
+    def close(self, close: Callable[[int], None] = os.close) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
-            os.close(descriptor)
+            close(descriptor)  # At exit, `os` may be gone by now.
 
     __del__ = close
 

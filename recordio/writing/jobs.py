@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -39,9 +40,12 @@ class Job:
         self._running_in = None
         self.workspace.release()
 
-    def __del__(self) -> None:
-        if self._running_in and self._running_in == os.getpid():
-            warnings.warn(
+    def __del__(
+        self, getpid: Callable[[], int] = os.getpid, warn: Callable[..., None] = warnings.warn
+    ) -> None:
+        # The defaults outlive this module's globals at exit.
+        if self._running_in and self._running_in == getpid():
+            warn(
                 f"The Writer for {self._path} was never closed, so nothing was published. "
                 "Call close(), or use it in a `with` block.",
                 RuntimeWarning,

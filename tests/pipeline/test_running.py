@@ -233,3 +233,22 @@ def test_iterators_go_on_after_a_fork_and_pipelines_run_under_spawn(tmp_path):
                 print("top level" in str(error))
     """
     assert run_python(code, tmp_path) == "True 0\n-1225\nTrue"
+
+
+@pytest.mark.parametrize("holder", ["os", "recordio"])
+def test_what_is_still_open_when_python_exits_raises_nothing(holder, tmp_path):
+    code = f"""
+        import os, sys, recordio
+
+        def same(record):
+            return record
+
+        numbers = recordio.source(range(1000))
+        threaded = numbers.filter(bool).map(same, threads=2)
+        chains = numbers.map(same, threads=2), threaded.prefetch(), threaded.cache()
+        {holder}.kept = [*map(iter, chains), recordio.Writer(sys.argv[1])]
+        {holder}.kept[-1].write([next(iterator) for iterator in {holder}.kept[:-1]])
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code), tmp_path / "unfinished"]
+    done = subprocess.run(command, check=True, capture_output=True, text=True, timeout=60)
+    assert "Exception ignored" not in done.stderr
