@@ -4,9 +4,12 @@ Every pipeline runs for ever and is started once, so that no one's start-up is t
 torch are imported on use, as Grain's workers import this module.
 """
 
+import gc
 import io
+import multiprocessing
+import warnings
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,8 +25,9 @@ from benchmarks.harness import BEST_PEER, OURS, Contender, Row, compare
 WIDTH, HEIGHT, CROP = 500, 375, 224
 CHOICES = (HEIGHT - CROP + 1, WIDTH - CROP + 1, 2)  # Of top, left and flip.
 BATCH = 64
-RECORDS = 4096
+RECORDS = 2048
 SHARDS = 8
+SECONDS, ROUNDS = 0.6, 3
 CORES = stores.CORES
 # More than any contender can have made ready while it waited for its turn.
 BACKLOG = 4 * CORES + 4
@@ -57,20 +61,16 @@ def _from_bytes(record: bytes, rng: np.random.Generator) -> dict[str, Any]:
 
 
 def _running(name: str, setting: str, batches: Iterable[Any]) -> Contender:
-    iterator = cache(partial(iter, batches))
-    return Contender(
-        name, lambda: islice(iterator(), None), setting, lambda: list(islice(iterator(), BACKLOG))
-    )
+    iterator = iter(batches)
+    return Contender(name, lambda: iterator, setting, lambda: list(islice(iterator, BACKLOG)))
 
 
-def _ours(folder: Path, jpegs: list[bytes]) -> Iterator[Contender]:
+def _ours(folder: Path, jpegs: list[bytes]) -> Contender:
     records = ({"jpeg": jpeg, "label": n} for n, jpeg in enumerate(jpegs))
     recordio.write(folder / "ours", records, shard_records=RECORDS // SHARDS)
     shuffled = recordio.open(folder / "ours").shuffle(0).repeat()
-    for kind in ("threads", "processes"):
-        workers: dict[str, Any] = {kind: CORES}
-        batches = shuffled.map(_from_record, seed=0, **workers).batch(BATCH)
-        yield _running(OURS, f"{kind}={CORES}", batches)
+    batches = shuffled.map(_from_record, seed=0, threads=CORES).batch(BATCH)
+    return _running(OURS, f"threads={CORES}", batches)
 
 
 def _grain(folder: Path, payloads: list[bytes]) -> Iterator[Contender]:
@@ -81,15 +81,14 @@ def _grain(folder: Path, payloads: list[bytes]) -> Iterator[Contender]:
     path = stores.write_array_record(folder / "data.array_record", payloads)
     source = grain.MapDataset.source(grain.sources.ArrayRecordDataSource(str(path)))
     batches = source.shuffle(0).repeat().random_map(_from_bytes, seed=0).batch(BATCH)
-    for threads in (CORES, 2 * CORES):
-        threaded = batches.to_iter_dataset(grain.ReadOptions(threads, threads))
-        yield _running("Grain", f"threads={threads}", threaded)
-    workers = grain.MultiprocessingOptions(num_workers=CORES, per_worker_buffer_size=1)
+    threaded = batches.to_iter_dataset(grain.ReadOptions(CORES, 2 * CORES))
+    yield _running("Grain", f"threads={CORES}", threaded)
+    workers = grain.MultiprocessingOptions(num_workers=CORES, per_worker_buffer_size=2)
     plain = batches.to_iter_dataset(grain.ReadOptions(0, 0))
     yield _running("Grain", f"processes={CORES}", plain.mp_prefetch(workers))
 
 
-def _webdataset(folder: Path, jpegs: list[bytes]) -> Iterator[Contender]:
+def _webdataset(folder: Path, jpegs: list[bytes]) -> Contender:
     import torch
     import webdataset
 
@@ -104,9 +103,9 @@ def _webdataset(folder: Path, jpegs: list[bytes]) -> Iterator[Contender]:
         .shuffle(1000)
         .map(lambda sample: augment(sample["jpg"], int(sample["__key__"]), rng))
     )
-    for workers in (0, CORES):
-        loader = torch.utils.data.DataLoader(samples, BATCH, num_workers=workers)
-        yield _running("WebDataset", f"processes={workers}", loader)
+    warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # It is only read.
+    loader = torch.utils.data.DataLoader(samples, BATCH, num_workers=CORES)
+    return _running("WebDataset", f"processes={CORES}", loader)
 
 
 def _tf_data(folder: Path, payloads: list[bytes]) -> tuple[list[Contender], list[Contender]]:
@@ -155,28 +154,39 @@ def _matches(pixels: list[NDArray[Any]], tolerance: float, _: int, batch: Any) -
     return images.shape == (BATCH, CROP, CROP, 3) and images.dtype == np.uint8
 
 
-def run(folder: Path) -> Iterator[Row]:
-    pictures = _pictures()
-    if not pictures:
-        print("Skipping the rows on JPEGs: ../shared/data is absent.")
-        return
+def _rows(folder: Path, pictures: list[bytes]) -> Iterator[Row]:
     pixels = [np.asarray(Image.open(io.BytesIO(picture)), np.int16) for picture in pictures]
     jpegs = [pictures[n % len(pictures)] for n in range(RECORDS)]
     payloads = [n.to_bytes(8, "little") + jpeg for n, jpeg in enumerate(jpegs)]
-    ours = list(_ours(folder, jpegs))
-    peers = [*_webdataset(folder, jpegs), *_grain(folder, payloads)]
+    # WebDataset's workers fork, so they start before anyone has threads.
+    peers = [_webdataset(folder, jpegs), *_grain(folder, payloads)]
+    ours = _ours(folder, jpegs)
     with_pillow, with_its_own = _tf_data(folder, payloads)
-    measure = partial(compare, batch_size=BATCH, seconds=1.0, rounds=5, unit="images/s")
+    measure = partial(compare, batch_size=BATCH, seconds=SECONDS, rounds=ROUNDS, unit="images/s")
     yield measure(
         "JPEG decode, crop, flip and batch, all with Pillow",
-        [*ours, *peers, *with_pillow],
+        [ours, *peers, *with_pillow],
         check=partial(_matches, pixels, 0),
         targets={BEST_PEER: 1},
     )
     yield measure(
         "The same with Pillow, against tf.data with its own decoder",
-        [ours[0], *with_its_own],
+        [ours, *with_its_own],
         # Decoding only a crop smooths the colours at its edges differently.
         check=partial(_matches, pixels, 0.5),
         targets={},
     )
+
+
+def run(folder: Path) -> Iterator[Row]:
+    pictures = _pictures()
+    if not pictures:
+        print("Skipping the rows on JPEGs: ../shared/data is absent.")
+        return
+    try:
+        yield from _rows(folder, pictures)
+    finally:
+        gc.collect()  # Dropped iterators stop their own workers, except after an error.
+        for child in multiprocessing.active_children():
+            child.kill()
+            child.join()

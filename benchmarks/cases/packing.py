@@ -1,6 +1,7 @@
 """Token sequences to fixed rows with segment ids and positions.
 
-Both sides read the same list in memory, so that only packing is timed.
+Both sides read the same list in memory, so that only packing is timed. Grain reads it with no
+threads, as it advises for data in memory.
 """
 
 from collections import deque
@@ -12,12 +13,11 @@ import grain
 import numpy as np
 
 import recordio
-from benchmarks import stores
 from benchmarks.harness import OURS, Contender, Row, compare
 
 LENGTH = 2048
 BINS = 128
-SEQUENCES = 20_000
+SEQUENCES = 10_000
 # A token is its sequence's number * STEP + its place there + 1, so that any row can be checked.
 STEP = 4096
 
@@ -79,24 +79,19 @@ def _whole_pass(work: Any) -> Any:
 def run(folder: Path) -> Iterator[Row]:
     records = _sequences()
     ours, theirs = recordio.source(records), grain.MapDataset.source(records)
-    inputs = {
-        f"threads={threads}": theirs.to_iter_dataset(grain.ReadOptions(threads, 64 * threads))
-        for threads in (0, stores.CORES)
-    }
+    parent = theirs.to_iter_dataset(grain.ReadOptions(0, 0))
     lengths = {"tokens": LENGTH}
     packers = grain.experimental
 
     cut = [Contender(OURS, ours.pack(LENGTH).__iter__, "defaults")]
-    for setting, parent in inputs.items():
-        packed = packers.ConcatThenSplitIterDataset(parent, length_struct=lengths)
-        cut.append(Contender("Grain", packed.__iter__, setting))
+    packed = packers.ConcatThenSplitIterDataset(parent, length_struct=lengths)
+    cut.append(Contender("Grain", packed.__iter__, "ConcatThenSplit"))
     yield _row("Packing by joining and cutting, 2,048 tokens a row", records, cut)
 
     fit = [Contender(OURS, ours.pack(LENGTH, method="fit", bins=BINS).__iter__, "defaults")]
     for kind in ("FirstFit", "BestFit"):
-        for setting, parent in inputs.items():
-            packed = getattr(packers, f"{kind}PackIterDataset")(
-                parent, length_struct=lengths, num_packing_bins=BINS, shuffle_bins=False
-            )
-            fit.append(Contender("Grain", packed.__iter__, f"{kind}, {setting}"))
+        packed = getattr(packers, f"{kind}PackIterDataset")(
+            parent, length_struct=lengths, num_packing_bins=BINS, shuffle_bins=False
+        )
+        fit.append(Contender("Grain", packed.__iter__, kind))
     yield _row("Packing whole sequences into 128 bins, 2,048 tokens a row", records, fit)
