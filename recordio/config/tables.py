@@ -155,10 +155,19 @@ def load(config: Any) -> Table:
 
 
 def in_order(needs: Mapping[str, Iterable[str]], tables: Mapping[str, Table]) -> list[str]:
-    """The names, each after those that it needs, however they were listed."""
-    graph = {name: sorted(needs[name]) for name in sorted(needs)}
+    """The names, each after those that it needs, however they were listed.
+
+    Random steps draw in this order, so ties go by name: graphlib promises nothing about them.
+    """
+    sorter = graphlib.TopologicalSorter({name: sorted(needs[name]) for name in sorted(needs)})
     try:
-        return list(graphlib.TopologicalSorter(graph).static_order())
+        sorter.prepare()
     except graphlib.CycleError as error:
         cycle = error.args[1]
-    raise InvalidError(f"{tables[cycle[0]].place()}: it is part of a cycle: {' -> '.join(cycle)}.")
+        reason = f"it is part of a cycle: {' -> '.join(cycle)}."
+        raise InvalidError(f"{tables[cycle[0]].place()}: {reason}") from None
+    names: list[str] = []
+    while ready := sorted(sorter.get_ready()):
+        names += ready
+        sorter.done(*ready)
+    return names

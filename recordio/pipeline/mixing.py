@@ -34,7 +34,8 @@ class _Recipe(NamedTuple):
 
     @property
     def settings(self) -> tuple[Any, ...]:
-        return self.names, self.shares and tuple(s / WHOLE for s in self.shares), *self[2:4]
+        weights = tuple(share / WHOLE for share in self.shares) if self.shares else None
+        return self.names, weights, self.seed, self.stop
 
     def state_key(self, inputs: Sequence[Step]) -> str:
         """The weights are no part of it: a state holds them, for `changes` to judge."""
@@ -235,6 +236,12 @@ def mix(
     """
     if not isinstance(sources, Mapping) or not all(isinstance(name, str) for name in sources):
         raise InvalidTypeError(f"mix() takes a dict of names to datasets, not {sources!r:.200}.")
+    for name, source in sources.items():
+        if not isinstance(source, Chain):
+            raise InvalidTypeError(
+                f"The source {name!r} is a {type(source).__name__}, not a dataset or a stream. "
+                "Make one with recordio.open(), recordio.source() or recordio.stream()."
+            )
     if len(sources) > MOST_SOURCES:
         raise InvalidError(f"mix() takes up to {MOST_SOURCES} sources, not {len(sources)}.")
     if not isinstance(fill, Mapping | None):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from recordio.errors import InvalidTypeError
 from recordio.pipeline.chain import Chain
-from recordio.pipeline.iterators import PipelineIterator, StreamIterator
+from recordio.pipeline.iterators import PipelineIterator
 from recordio.pipeline.sources import stream
 from recordio.pipeline.steps import function_name
 from recordio.writing.writer import Writer
@@ -73,7 +73,8 @@ def pipe(
             run_setup()
         if run_teardown:
             stack.callback(run_teardown)
-        iterator = stack.enter_context(StreamIterator(results._step))
+        iterator = iter(results)
+        stack.enter_context(iterator)
         for result in iterator:
             deliver(result)
             count += 1

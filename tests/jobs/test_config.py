@@ -252,3 +252,22 @@ def test_an_unreadable_file_is_named(tmp_path, content, message):
     (tmp_path / "job.toml").write_bytes(content)
     with pytest.raises(recordio.Error, match=rf"job\.toml.*{message}"):
         from_config("job.toml")
+
+
+def test_tfrecord_files_are_a_source():
+    recordio.convert("data", "old.tfrecord", split="test")
+    sources = {"old": {"path": "*.tfrecord", "codec": "example"}}
+    assert [int(record["n"][0]) for record in build(sources=sources)] == [*range(100, 105)]
+
+
+def test_random_steps_draw_by_depth_and_then_by_name():
+    def step(name, *inputs):
+        return {
+            "function": "noise",
+            "random": True,
+            "inputs": [*inputs],
+            "keys_out": {"noise": name},
+        }
+
+    steps = {"z": step("z", "a"), "y": step("y", "b"), "b": step("b"), "a": step("a")}
+    assert list(build(steps=steps)[0]) == ["n", "a", "b", "y", "z"]

@@ -24,6 +24,10 @@ def numbered(*sizes, streams=False):
     return sources
 
 
+def odd(number):
+    return number % 2
+
+
 def weighted(*weights):
     return {f"s{k}": weight for k, weight in enumerate(weights)}
 
@@ -153,6 +157,38 @@ def test_a_finite_mix_reweighted_at_any_step_gives_each_record_once(streams):
         records = seen + list(resumed(later, state))
         assert len(records) == 26
         assert_each_source_in_order(records)
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_reweighted_state_passes_through_filter_and_limit(streams):
+    def build(*weights):
+        sources = numbered(None, None, streams=streams)
+        return recordio.mix(sources, weighted(*weights), reweight=True).filter(odd).limit(50)
+
+    seen, state = saved_after(build(3, 1), 10)
+    rest = list(resumed(build(1, 3), state))
+    assert len(rest) == 40
+    assert sum(record >= SPAN for record in rest) == pytest.approx(30, abs=2)
+    assert_each_source_in_order([r // SPAN * SPAN + r % SPAN // 2 for r in seen + rest])
+
+
+def test_a_reweighted_state_resumes_on_another_world_size():
+    def build(weights, rank, world_size):
+        mixed = recordio.mix(numbered(None, None), weighted(*weights), reweight=True).limit(101)
+        return mixed.distribute(8, rank=rank, world_size=world_size).map(lambda s: s[0][s[1]])
+
+    (first, state), (second, _) = (saved_after(build((3, 1), rank, 2), 4) for rank in (0, 1))
+    seen = np.hstack([first, second]).ravel().tolist()
+    steps = zip(*(resumed(build((1, 3), rank, 3), state) for rank in range(3)), strict=True)
+    rest = [int(record) for step in steps for batch in step for record in batch]
+    assert len(rest) == 69
+    assert sum(record >= SPAN for record in rest) == pytest.approx(69 * 3 / 4, abs=2)
+    assert_each_source_in_order(seen + rest)
+
+
+def test_a_source_that_is_no_dataset_is_named():
+    with pytest.raises(TypeError, match="'b' is a list"):
+        recordio.mix({**numbered(1), "b": [1, 2]})
 
 
 def test_reweighting_still_refuses_other_data():
