@@ -23,9 +23,9 @@ class Dataset(Chain, Sequence[Any]):
 
     _step: Node
     _run: Run | None = None
-    _shortcut: Callable[[int], Any]
+    _getter: Callable[[int], Any]
     _reach = 0
-    """How many positions `_shortcut` serves: none, until a first read has found it."""
+    """How many positions `_getter` serves: none, until a first read has found it."""
 
     def __len__(self) -> int:
         if self._step.length is None:
@@ -49,7 +49,7 @@ class Dataset(Chain, Sequence[Any]):
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int and 0 <= key < self._reach:
-            return self._shortcut(key)
+            return self._getter(key)
         node = self._step
         if isinstance(key, slice):
             return Dataset(order.Select(node, checked_slice(key, node.endless and not node.length)))
@@ -63,8 +63,8 @@ class Dataset(Chain, Sequence[Any]):
             from recordio.pipeline.shortcuts import getter_of
 
             if get := getter_of(self._step):
-                self._shortcut, self._reach = get, self._step.end
-        return self._shortcut(position) if self._reach else self.read([position])[0]
+                self._getter, self._reach = get, self._step.end
+        return self._getter(position) if self._reach else self.read([position])[0]
 
     def read(self, indices: Iterable[int]) -> list[Any]:
         """The records at a list or array of positions, read as one batch."""
