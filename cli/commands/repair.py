@@ -21,7 +21,7 @@ def run(
     elif report.exact:
         lost = f"Lost {report.lost:,}"
     else:
-        lost = f"Lost {f'{report.lost:,} and ' if report.lost else ''}an unknown number"
+        lost = f"Lost at least {report.lost:,}" if report.lost else "Some may have been lost"
     summary = f"Saved {counted(report.saved, 'record')} to {out}. {lost}."
     show_report(report, as_json, summary, ("saved", "lost", "exact"))
     raise typer.Exit(0 if report.ok else LOST_RECORDS)
