@@ -204,7 +204,7 @@ def mix(  # type: ignore[overload-overlap]
 ) -> Dataset: ...
 @overload
 def mix(
-    sources: Mapping[str, Chain],
+    sources: Mapping[str, Dataset | Stream],
     weights: Mapping[str, float] | None = None,
     *,
     seed: int = 0,
@@ -214,7 +214,7 @@ def mix(
     reweight: bool = False,
 ) -> Stream: ...
 def mix(
-    sources: Mapping[str, Chain],
+    sources: Mapping[str, Dataset | Stream],
     weights: Mapping[str, float] | None = None,
     *,
     seed: int = 0,
@@ -222,7 +222,7 @@ def mix(
     source_key: str | None = None,
     fill: Mapping[str, Any] | None = None,
     reweight: bool = False,
-) -> Chain:
+) -> Dataset | Stream:
     """Draw records from named sources, each in its own order. A mix of datasets is a dataset.
 
     Args:
@@ -255,4 +255,4 @@ def mix(
         labels = (Label(name, source_key, fill or {}) for name in names)
         steps = list(map(labelled, steps, labels))
     make = Mix if all(isinstance(step, Node) for step in steps) else StreamMix
-    return cast(Chain, wrap(make(steps, recipe)))
+    return cast(Dataset | Stream, wrap(make(steps, recipe)))

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from recordio.errors import InvalidTypeError
-from recordio.pipeline.chain import Chain
+from recordio.pipeline.chain import Stream
+from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.iterators import PipelineIterator
 from recordio.pipeline.sources import stream
 from recordio.pipeline.steps import function_name
 from recordio.writing.writer import Writer
 
 
-class PipeResult(NamedTuple):
+@dataclass(frozen=True)
+class PipeResult:
     """How many records reached the sink, and whether the source ran out before any limit."""
 
-    count: int  # type: ignore[assignment]
+    count: int
     exhausted: bool
 
 
@@ -62,7 +65,7 @@ def pipe(
         if hook is not None:
             function_name(role, hook)
     deliver = sink.write if isinstance(sink, Writer) else _unchanged if sink is None else sink
-    chain = source if isinstance(source, Chain) else stream(lambda: source)
+    chain = source if isinstance(source, Dataset | Stream) else stream(lambda: source)
     # The limits come before the threads, so that every record taken is also delivered.
     results = chain.limit(limit).time_limit(time_limit)
     function = _unchanged if processor is None else processor

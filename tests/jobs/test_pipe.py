@@ -6,6 +6,7 @@ import pytest
 from support.chains import our_threads
 
 import recordio
+from recordio import PipeResult
 
 SOURCES = {
     "dataset": lambda: recordio.source(range(100)),
@@ -39,10 +40,10 @@ def test_a_limit_holds_across_threads(kind, limit, done, exhausted):
 def test_threaded_stages_chain_with_a_limit_between_them(kind, tmp_path):
     stage = SOURCES[kind]().map(lambda n: 2 * n, threads=4).limit(10)
     with recordio.Writer(tmp_path / "out") as writer:
-        assert recordio.pipe(stage, writer, threads=3, processor=str) == (10, False)
+        assert recordio.pipe(stage, writer, threads=3, processor=str) == PipeResult(10, False)
         writer.write("end")
     assert list(recordio.open(tmp_path / "out")) == [*map(str, range(0, 20, 2)), "end"]
-    assert recordio.pipe(iter(stage)) == (10, False)
+    assert recordio.pipe(iter(stage)) == PipeResult(10, False)
 
 
 def test_a_time_limit_ends_an_endless_source_and_drops_nothing_that_was_taken():
@@ -50,16 +51,16 @@ def test_a_time_limit_ends_an_endless_source_and_drops_nothing_that_was_taken():
     result = recordio.pipe(
         source, sunk.append, threads=4, processor=lambda n: time.sleep(0.002) or n, time_limit=0.05
     )
-    assert result == (len(sunk), False)
+    assert result == PipeResult(len(sunk), False)
     assert sunk == list(range(next(source)))
-    assert recordio.pipe(count(), time_limit=0) == (0, False)
-    assert recordio.pipe(range(5), time_limit=1e6) == (5, True)
+    assert recordio.pipe(count(), time_limit=0) == PipeResult(0, False)
+    assert recordio.pipe(range(5), time_limit=1e6) == PipeResult(5, True)
 
 
 def test_an_iterator_is_left_at_its_next_record():
     iterator, sunk = iter(recordio.source(range(25))), []
     results = [recordio.pipe(iterator, sunk.append, threads=8, limit=10) for _ in range(3)]
-    assert results == [(10, False), (10, False), (5, True)]
+    assert results == [PipeResult(10, False), PipeResult(10, False), PipeResult(5, True)]
     assert sunk == list(range(25))
 
 
