@@ -319,6 +319,11 @@ def test_a_json_field_of_several_types_is_pointed_out(source, out):
     assert len(caught) == 1
 
 
+def test_a_nested_column_is_named_as_it_is_for_open(tmp_path, out):
+    convert(saved(tmp_path / "a.jsonl", '{"a": {"b": 1, "c": 2}}'), out, columns=[("a", "c")])
+    assert list(recordio.open(out)) == [{"a": {"c": 2}}]
+
+
 def test_an_empty_source_gives_an_empty_split_and_says_so(tmp_path, out):
     with pytest.warns(UserWarning, match="no records"):
         assert convert(saved(tmp_path / "a.csv", ""), out, shuffle=0) == {"train": 0}
@@ -344,7 +349,7 @@ def test_a_lone_shard_can_be_the_destination(source, tmp_path):
         ("out", {"split": "../x"}, "can't be named"),
         ("out", {"delimiter": ";"}, "only for CSV"),
         ("out", {"types": {"n": "integer"}}, "must be one of"),
-        ("out", {"columns": "n"}, "list of names"),
+        ("out", {"columns": "n"}, "list of field names"),
         ("out", {"ray": "auto"}, "either processes or ray"),
         ("out", {"processes": print}, "whole number"),
         ("out", {"shuffle": True}, "whole number"),

@@ -84,6 +84,31 @@ def test_a_folder_of_numbered_shards_gives_their_records(tmp_path, to):
     assert list(read_source(tmp_path / "shards")) == [b"a", b"b"] * 2
 
 
+@pytest.mark.parametrize("ending", ["csv", "parquet", "tfrecord"])
+def test_files_named_like_splits_never_mix(tmp_path, ending):
+    names = {"Test": b"c", "d_train-0": b"a", "d_train-1": b"b"}
+    for name, value in names.items():
+        table = saved(tmp_path / ("in" if ending == "csv" else "") / f"{name}.csv", b"x\n" + value)
+        if ending != "csv":
+            recordio.convert(table, tmp_path / "in" / f"{name}.{ending}")
+    codec = "example" if ending == "tfrecord" else None
+    counts = recordio.convert(tmp_path / "in", tmp_path / "out", codec=codec, processes=1)
+    assert list(counts.items()) == [("train", 2), ("test", 1)]
+    expected = [{"x": [b"c"] if codec else "c"}]
+    assert list(recordio.open(tmp_path / "out", "test")) == expected
+    assert list(read_source(tmp_path / "in", "test", codec=codec)) == expected
+    with pytest.warns(UserWarning, match="named like the splits"):
+        counts = recordio.convert(tmp_path / "in/*", tmp_path / "one", codec=codec, processes=1)
+    assert counts == {"train": 3}
+
+
+def test_the_files_of_such_splits_share_their_column_types(tmp_path):
+    saved(tmp_path / "in/train.csv", "zip\n007\n")
+    saved(tmp_path / "in/test.csv", "zip\n100\n")
+    recordio.convert(tmp_path / "in", tmp_path / "out")
+    assert list(recordio.open(tmp_path / "out", "all")) == [{"zip": "007"}, {"zip": "100"}]
+
+
 def test_tables_in_subfolders_are_not_taken_for_classes(tmp_path):
     saved(tmp_path / "2020/part-0.jsonl", "1\n")
     with pytest.raises(ValueError, match="data files in subfolders"):

@@ -28,7 +28,7 @@ def table(request, tmp_path):
 
 @pytest.mark.parametrize("pattern", ["", "**/part-*"])
 def test_values_in_folder_names_become_columns(table, tmp_path, pattern):
-    recordio.convert(table / pattern, tmp_path / "out")
+    recordio.convert(table / pattern, tmp_path / "out", processes=1)
     assert exact(sorted(recordio.open(tmp_path / "out"), key=lambda row: row["n"])) == exact(ROWS)
 
 

@@ -137,6 +137,11 @@ def test_any_text_is_shown_as_it_is(text):
     assert Page(values.show(text)).text == text
 
 
+def test_labels_from_tfds_are_shown_with_their_names(tmp_path):
+    recordio.write(tmp_path, [{"kind": 1}], metadata={"class_names": {"kind": ["cat", "dog"]}})
+    assert page_of(tmp_path).rows[-1][1] == "1 dog"
+
+
 def test_huge_and_odd_values_keep_the_page_small(tmp_path):
     deep = {"x": [[[[[[1]]]]]]}
     record = {"s": "é" * 10**6, "b": b"\xff" * 10**6, "l": [list(range(999))] * 999, "n": 10**5000}

@@ -20,7 +20,8 @@ from recordio.interop.conversion.progress import Display, terminal_display
 from recordio.interop.conversion.sources import name_and_selection, plan_sources
 from recordio.interop.conversion.workers import LocalRunner
 from recordio.pipeline.chain import checked_seed
-from recordio.reading.columns import Column
+from recordio.reading.columns import checked_columns
+from recordio.reading.options import Column
 from recordio.reading.paths import Path, Paths, absolute
 from recordio.storage.urls import is_url
 
@@ -99,9 +100,11 @@ def convert(
         # The cluster's workers have other working folders.
         *paths, dest = (path if is_url(path) else absolute(path) for path in [*paths, dest])
     to = _target(dest, to)
+    wanted = checked_columns(columns) or ()
+    kept = [c if isinstance(c, str) else "/".join(map(str, c)) for c in wanted]
     options = ReadOptions(
         format=format,
-        columns=_as_paths(columns),
+        columns=kept or None,
         types=dict(types or {}),
         codec=codec,
         encoding=encoding,
@@ -147,12 +150,6 @@ def _runner(
 
         return cluster_runner(ray, display)
     return nullcontext(LocalRunner(processes, display))
-
-
-def _as_paths(columns: Any) -> Any:
-    if not isinstance(columns, Iterable) or isinstance(columns, str):
-        return columns
-    return ["/".join(name) if isinstance(name, tuple) else name for name in columns]
 
 
 def _paths(given: Any) -> list[str]:

@@ -167,7 +167,10 @@ def _refuse_to_replace(job: Job, to: str) -> None:
     else:
         exists = os.path.lexists(absolute(dest))
     if exists and job.output.mode != "overwrite":
-        raise ExistsError(f"{dest} exists. To replace it, set the mode to 'overwrite'.")
+        raise ExistsError(
+            f"{dest} exists, and as the last path it is the destination. To replace it, set the "
+            "mode to 'overwrite'."
+        )
 
 
 def write_file(job: Job, to: str) -> dict[str, int]:

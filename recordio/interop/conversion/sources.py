@@ -3,12 +3,14 @@
 import importlib
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from recordio.errors import InvalidError
+from recordio.format.names import SHARD_SUFFIX
 from recordio.interop.conversion import detection, fields, partitions
 from recordio.interop.conversion.formats import dataset, examples, folder
 from recordio.interop.conversion.options import ReadOptions
@@ -28,15 +30,19 @@ def _refuse_idle_options(path: str, module: str, options: ReadOptions) -> None:
             raise InvalidError(f"The option {name} is only for {formats}, which {path} is not.")
 
 
+def _chosen_splits(path: str, splits: Collection[str], split: str | None) -> Collection[str]:
+    if split is not None and split not in splits:
+        raise InvalidError(f"{path} has no split {split!r}, only {', '.join(splits)}.")
+    return splits if split is None else [split]
+
+
 def _plan_folders(paths: list[str], split: str | None, request: Request) -> dict[str, Source]:
     """Subfolders named train, test and so on are splits, which share their classes."""
     splits = folder.split_folders(paths[0]) if len(paths) == 1 else {}
     if not splits:
         return {split or DEFAULT_SPLIT: folder.plan(paths, request)}
-    if split is not None and split not in splits:
-        raise InvalidError(f"{paths[0]} has no split {split!r}, only {', '.join(splits)}.")
     classes = {folder.CLASSES_KEY: folder.class_names(list(splits.values()))}
-    chosen = splits if split is None else [split]
+    chosen = _chosen_splits(paths[0], splits, split)
     request = replace(request, known={**classes, **request.metadata_besides(chosen)})
     return {name: folder.plan([splits[name]], request) for name in chosen}
 
@@ -45,10 +51,40 @@ def plan_sources(
     sources: Sequence[str], split: str | None, select: str | None, request: Request
 ) -> dict[str, Source]:
     """Each split to write, by name. `select` is what to read of a dataset; `split` names it."""
-    options = request.options
-    paths, module = detection.identify(sources, options.format)
-    _refuse_idle_options(paths[0], module, options)
+    paths, module = detection.identify(sources, request.options.format)
+    _refuse_idle_options(paths[0], module, request.options)
+    # Our own shards know their splits.
+    named = {} if paths[0].endswith(SHARD_SUFFIX) else folder.split_files(paths)
+    if len(named) > 1 and select is None and all(map(os.path.isfile, paths)):
+        if all(map(os.path.isdir, sources)):
+            return _plan_named_files(sources[0], named, module, split, request)
+        if split is None:
+            warnings.warn(
+                f"The files are named like the splits {', '.join(named)}, but all go into "
+                f"{DEFAULT_SPLIT!r}. To keep them apart, give their folder as the source.",
+                stacklevel=2,
+            )
     request = replace(request, known=request.metadata_besides([split or DEFAULT_SPLIT]))
+    return _plan_paths(paths, module, split, select, request)
+
+
+def _plan_named_files(
+    path: str, named: dict[str, list[str]], module: str, split: str | None, request: Request
+) -> dict[str, Source]:
+    """A folder with train.csv and test.csv has two splits, which share their column types."""
+    chosen = _chosen_splits(path, named, split)
+    known = request.metadata_besides(chosen)
+    planned: dict[str, Source] = {}
+    for name in chosen:
+        planned |= _plan_paths(named[name], module, name, None, replace(request, known=known))
+        known = known | planned[name].metadata
+    return planned
+
+
+def _plan_paths(
+    paths: list[str], module: str, split: str | None, select: str | None, request: Request
+) -> dict[str, Source]:
+    options = request.options
     if module == "dataset":
         planned = dataset.plan_splits(paths, split, select, request)
     elif select is not None:

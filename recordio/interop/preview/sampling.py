@@ -46,8 +46,10 @@ class Sample:
                 return
 
     def _show(self, name: str, value: Any) -> Html:
-        classes = self.metadata.get("classes")
-        if name == "label" and isinstance(classes, list) and isinstance(value, int | np.integer):
+        by_field = self.metadata.get("class_names")
+        if not isinstance(by_field, dict):
+            by_field = {"label": self.metadata.get("classes")}
+        if isinstance(classes := by_field.get(name), list) and isinstance(value, int | np.integer):
             return values.label(int(value), classes)
         return values.show(value)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -39,6 +40,17 @@ def split_folders(folder: str) -> dict[str, str]:
     found = {entry.name.lower(): entry.path for entry in entries(folder) if entry.is_dir()}
     if not found.keys() <= _SPLIT_NAMES:
         return {}
+    return dict(sorted(found.items(), key=lambda item: not item[0].startswith("train")))
+
+
+def split_files(paths: Sequence[str]) -> dict[str, list[str]]:
+    """The files by split, with train first, if each one's name has a word that names a split."""
+    found: dict[str, list[str]] = {}
+    for path in paths:
+        words = _SPLIT_NAMES.intersection(re.findall("[a-z]+", os.path.basename(path).lower()))
+        if len(words) != 1:
+            return {}
+        found.setdefault(words.pop(), []).append(path)
     return dict(sorted(found.items(), key=lambda item: not item[0].startswith("train")))
 
 
