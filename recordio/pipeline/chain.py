@@ -293,24 +293,27 @@ class Stream(Chain):
         size = whole_number("buffer", buffer, least=1)
         return Stream(BufferShuffle(self._step, checked_seed(seed), size))
 
-    def distribute(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Needs a dataset: raises, and says how to reorder the chain."""
-        refuse_stream(self._step, "distribute()")
+    # Hidden, so that a type checker reports these calls.
+    if not TYPE_CHECKING:
 
-    def where(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Needs a dataset: raises, and says how to reorder the chain."""
-        refuse_stream(self._step, "where()", "use filter()")
+        def distribute(self, *arguments: Any, **options: Any) -> NoReturn:
+            """Needs a dataset: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "distribute()")
 
-    def read(self, indices: Any) -> NoReturn:
-        """Needs a dataset: raises, and says how to reorder the chain."""
-        refuse_stream(self._step, "read()")
+        def where(self, *arguments: Any, **options: Any) -> NoReturn:
+            """Needs a dataset: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "where()", "use filter()")
 
-    def locate(self, position: int) -> NoReturn:
-        """Needs a dataset: raises, and says how to reorder the chain."""
-        refuse_stream(self._step, "locate()")
+        def read(self, indices: Any) -> NoReturn:
+            """Needs a dataset: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "read()")
 
-    def __getitem__(self, key: Any) -> "Dataset":
-        refuse_stream(self._step, "indexing", "use limit() or shard()")
+        def locate(self, position: int) -> NoReturn:
+            """Needs a dataset: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "locate()")
+
+        def __getitem__(self, key: Any) -> NoReturn:
+            refuse_stream(self._step, "indexing", "use limit() or shard()")
 
     def __repr__(self) -> str:
         return f"<recordio.Stream {self._step!r}>"

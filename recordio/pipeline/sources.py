@@ -62,8 +62,10 @@ def steps_of(call: str, inputs: Iterable[Any]) -> list[Any]:
 @overload
 def zip(*inputs: Dataset, strict: bool = False, **named: Dataset) -> Dataset: ...  # type: ignore[overload-overlap]
 @overload
-def zip(*inputs: Chain, strict: bool = False, **named: Chain) -> Stream: ...
-def zip(*inputs: Chain, strict: bool = False, **named: Chain) -> Chain:
+def zip(*inputs: Dataset | Stream, strict: bool = False, **named: Dataset | Stream) -> Stream: ...
+def zip(
+    *inputs: Dataset | Stream, strict: bool = False, **named: Dataset | Stream
+) -> Dataset | Stream:
     """Records side by side: tuples from `zip(a, b)`, and dicts from `zip(image=a, label=b)`.
 
     It stops at the shortest input, or with `strict` raises if they differ.
@@ -74,14 +76,14 @@ def zip(*inputs: Chain, strict: bool = False, **named: Chain) -> Chain:
         raise InvalidError("zip() takes its inputs either all by position or all by name.")
     steps = steps_of("zip()", inputs or named.values())
     make = Zip if all(isinstance(step, Node) for step in steps) else StreamZip
-    return cast(Chain, wrap(make(steps, tuple(named), bool(strict))))
+    return cast(Dataset | Stream, wrap(make(steps, tuple(named), bool(strict))))
 
 
 @overload
 def concat(*inputs: Dataset) -> Dataset: ...  # type: ignore[overload-overlap]
 @overload
-def concat(*inputs: Chain) -> Stream: ...
-def concat(*inputs: Chain) -> Chain:
+def concat(*inputs: Dataset | Stream) -> Stream: ...
+def concat(*inputs: Dataset | Stream) -> Dataset | Stream:
     """The records of each input in turn."""
     from recordio.pipeline.joining import Concat, StreamConcat
 
@@ -89,4 +91,4 @@ def concat(*inputs: Chain) -> Chain:
     if any(step.endless and getattr(step, "length", None) is None for step in steps[:-1]):
         raise InvalidError("concat() would never get past an input that repeats for ever.")
     make = Concat if all(isinstance(step, Node) for step in steps) else StreamConcat
-    return cast(Chain, wrap(make(steps)))
+    return cast(Dataset | Stream, wrap(make(steps)))

@@ -1,84 +1,62 @@
-"""States as users have saved them. A failure here breaks checkpoints: never rewrite saved/."""
+"""What users have saved. A failure here breaks their files: never rewrite conformance/saved/."""
 
 import json
+import runpy
+import shutil
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.chains import listed
 
 import recordio
 
-SAVED = Path(__file__).with_name("saved") / "states.json"
+CONFORMANCE = Path(__file__).parents[2] / "spec" / "conformance"
+made = SimpleNamespace(**runpy.run_path(str(CONFORMANCE / "saved.py")))
+STATES = json.loads((made.SAVED / "states.json").read_text())
 
-
-def count():
-    yield from range(30)
-
-
-def odd(number):
-    return number % 2
-
-
-def twice(number):
-    return number, number
-
-
-def draw(number, rng):
-    return rng.bit_generator.random_raw() % 1000
+# A cache whose origin isn't recognised is used with a warning.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def numbers():
     return recordio.source(range(30))
 
 
-CHAINS = {
-    "stored": lambda ds: ds,
-    "ranks": lambda ds: ds.shuffle(7).repeat().distribute(5, rank=1, world_size=2).prefetch(),
-    "views": lambda ds: ds.shuffle(7)[3:].shard(2, 1)[[5, 1, 2, 0]].limit(3).repeat(),
-    "blocks": lambda ds: ds.shuffle(7, blocks=2).batch(3),
-    "seeded map": lambda ds: ds.map(draw, seed=1).cache(),
-    "repeated batches": lambda ds: ds.batch(20).repeat(),
-    "zip": lambda ds: recordio.zip(a=ds, b=recordio.concat(numbers(), ds)),
-    "arrays": lambda ds: (
-        recordio.source({"x": np.arange(9, dtype="f4"), "y": [b"a", "é", 1.5] * 3})
-        .rename({"y": None})
-        .shuffle(7)
-    ),
-    "buffer": lambda ds: ds.filter(odd).shuffle(7, buffer=3).batch(2).repeat(),
-    "stream": lambda ds: recordio.stream(count).flat_map(twice).shard(2, 0).limit(9).cache(),
-    "unbatch": lambda ds: ds.batch(2).unbatch().map(draw, seed=1),
-    "joined streams": lambda ds: recordio.zip(ds, recordio.concat(ds[:1], recordio.stream(count))),
-    "mix": lambda ds: recordio.mix({"a": ds, "b": numbers()}, {"a": 3, "b": 1}, seed=7),
-    "pack": lambda ds: ds.batch(3).pack(4),
-    "windows": lambda ds: recordio.zip(x=ds).batch(5).windows("x", 2),
-}
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(made.SAVED, tmp_path / "moved")
 
 
-def saved_from(pipeline):
-    iterator = iter(pipeline)
-    list(islice(iterator, 3))
-    return {"state": iterator.state_dict(), "next": as_json(islice(iterator, 4))}
+@pytest.mark.parametrize("name", [*made.CHAINS, "cache", "view"])
+def test_a_state_from_the_first_release_is_still_written_and_resumes(name, folder):
+    assert made.saved_from(made.pipelines(folder)[name]) == STATES[name]
+    with iter(made.pipelines(folder)[name]) as resumed:
+        resumed.load_state_dict(STATES[name]["state"])
+        assert made.as_json(islice(resumed, 4)) == STATES[name]["next"]
 
 
-def as_json(records):
-    return json.loads(json.dumps(listed(records)))
+def test_a_cache_and_a_view_from_the_first_release_are_used_without_their_source(folder):
+    order = list(recordio.open(folder / "numbers").shuffle(7))
+    for shard in (folder / "numbers").glob("*.rio"):
+        shard.unlink()
+    gone = recordio.open(folder / "numbers")
+    assert list(made.cache(gone, folder)) == [(n, n) for n in order]
+    assert list(recordio.open(folder / "cache")) == [(n, n) for n in order]
+    view = made.view(gone, folder)
+    assert [view.locate(n).position for n in range(len(view))] == [n for n in order if n % 2]
+    (positions,) = recordio.open(folder / "view")
+    assert positions.tolist() == [place for place, n in enumerate(order) if n % 2]
 
 
-@pytest.fixture(scope="module")
-def stored():
-    """range(30), in shards of 8. Kept as files, since a later writer may choose other bytes."""
-    return recordio.open(SAVED.with_name("numbers"))
-
-
-@pytest.mark.parametrize("name", CHAINS)
-def test_a_state_from_the_first_release_is_still_written_and_resumes(name, stored):
-    saved = json.loads(SAVED.read_text())[name]
-    assert saved_from(CHAINS[name](stored)) == saved
-    with iter(CHAINS[name](stored)) as resumed:
-        resumed.load_state_dict(saved["state"])
-        assert as_json(islice(resumed, 4)) == saved["next"]
+def test_the_first_releases_datasets_read_verify_and_take_appends(folder):
+    assert b'"dictionary_size":0' not in next((folder / "texts").glob("*.rio")).read_bytes()
+    for name, records in {"numbers": list(range(30)), "texts": made.TEXTS}.items():
+        recordio.write(folder / name, [None], mode="append")
+        assert list(recordio.open(folder / name)) == [*records, None]
+        assert recordio.verify(folder / name).ok
+    assert recordio.info(folder / "texts").metadata == {"language": "en"}
 
 
 def test_how_numpy_prints_is_no_part_of_a_state():

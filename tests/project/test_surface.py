@@ -62,9 +62,8 @@ def test_the_reference_has_every_name_and_each_call_with_all_its_options():
             wanted = re.findall(r"(?:^|, )\**(\w+)(?!\w|=\.\.\.)", match[2])
             if not calls or not set(wanted) <= set(re.findall(r"\w+", calls)):
                 missing.add(fact)
-        elif match := re.fullmatch(r"recordio\.[\w.]*?\.?([a-zA-Z]\w*)", fact):
-            if ".__" not in fact and "._" not in fact and match[1] not in words:
-                missing.add(fact)
+        elif (match := re.fullmatch(r"[\w.]+\.([a-zA-Z]\w*)", fact)) and match[1] not in words:
+            missing.add(fact)
     assert sorted(missing) == []
 
 

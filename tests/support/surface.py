@@ -18,11 +18,11 @@ import typing
 from pathlib import Path
 
 import typer
-from recordio_cli import output
-from recordio_cli.main import build_app
 from typer.testing import CliRunner
 
 import recordio
+from recordio_cli import output
+from recordio_cli.main import build_app
 
 ROOT = Path(__file__).parents[2]
 LIST = ROOT / "tests" / "project" / "public_surface.txt"
