@@ -72,8 +72,8 @@ class CachedReader(StoreReader):
 
     def _fetch(self, slot: int) -> Task[OpenShard]:
         if not (task := self._fetches.get(slot)):
-            task = Task(self._remote.open_shard, *self._selection.shard_of(slot))
-            self._fetches[slot] = task
+            shard = self._selection.shard_of(slot)
+            task = Task.shared(self._fetches, slot, self._remote.open_shard, *shard)
             if not self._cache.has(self._shard(slot).sha256):
                 self._trim_at = 0.0  # it may evict another
         return task

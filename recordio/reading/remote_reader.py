@@ -130,8 +130,7 @@ class RemoteReader(StoreReader):
     def _open_slot(self, shards: OpenSet, slot: int) -> Damage:
         """Those who want one shard at the same time share the requests."""
         key, opening = (shards, slot), self._opening
-        if not (task := opening.get(key)):
-            task = opening[key] = Task(shards.open, self.boundaries[slot : slot + 1])
+        task = Task.shared(opening, key, shards.open, self.boundaries[slot : slot + 1])
         try:
             return task.result()
         finally:

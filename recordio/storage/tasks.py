@@ -10,6 +10,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 32
+_starting = threading.RLock()
+
+
+def _unlock_in_child() -> None:
+    global _starting
+    _starting = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 class Task(Generic[Result]):
@@ -19,10 +28,20 @@ class Task(Generic[Result]):
 
     def __init__(self, function: Callable[..., Result], *arguments: Any) -> None:
         self._call: Callable[[], Result] | None = partial(function, *arguments)
-        self.error: Exception | None = None
         self._start()
 
+    @staticmethod
+    def shared(
+        tasks: "dict[Any, Task[Result]]", key: Any, function: Callable[..., Result], *arguments: Any
+    ) -> "Task[Result]":
+        """The task under `key`. Of all the threads that miss it at once, only one starts it."""
+        with _starting:
+            if not (task := tasks.get(key)):
+                task = tasks[key] = Task(function, *arguments)
+        return task
+
     def _start(self) -> None:
+        self.error: Exception | None = None
         self._thread = threading.Thread(target=self._run, name="recordio-store", daemon=True)
         self._thread.start()
         self._process = os.getpid()
@@ -32,13 +51,15 @@ class Task(Generic[Result]):
             if call := self._call:
                 self._value = call()
         except Exception as error:
-            self.error = error
+            self._traceback, self.error = error.__traceback__, error
         self._call = None
 
     @property
     def done(self) -> bool:
         if self._call and self._process != os.getpid():
-            self._start()
+            with _starting:
+                if self._process != os.getpid():
+                    self._start()
         return self._call is None
 
     def wait(self) -> None:
@@ -48,7 +69,8 @@ class Task(Generic[Result]):
     def result(self) -> Result:
         self.wait()
         if self.error:
-            raise self.error
+            # Each raise would otherwise add its frames, and keep all that they hold.
+            raise self.error.with_traceback(self._traceback)
         return self._value
 
 
