@@ -27,8 +27,7 @@ class OpenSet:
         """Off for good once any shard refuses to be mapped."""
         self.slots: set[int] = set()
         self.decoders: dict[str, Decoder | None] = {}
-        self.decoder: Decoder | None = None
-        """The only decoder, for as long as there is just one."""
+        """By codec. A copy that is taken after a gather has the decoders of all its records."""
         self.plain = not options.zero_copy
         """Whether every record so far is a copy of its payload."""
         self._shards: dict[tuple[str, int], tuple[OpenShard, Mapped]] = {}
@@ -51,7 +50,7 @@ class OpenSet:
             self._shards[key] = shard, self._map(shard)
         shard, (data, offsets) = self._shards[key]
         if shard.codec not in self.decoders:
-            self.decoder = self.decoders[shard.codec] = catalog.decoder(shard.codec, self._options)
+            self.decoders[shard.codec] = catalog.decoder(shard.codec, self._options)
         decoder = self.decoders[shard.codec]
         if decoder:
             self.plain = False

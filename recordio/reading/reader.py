@@ -22,6 +22,7 @@ from recordio.storage.files import close_descriptors
 
 # Linux allows a process 65,530 mappings by default, and several readers may share them.
 MAX_OPEN_SHARDS = 20_000
+_MOST_THREADS = 65  # the engine's pool, and the caller
 
 _FAULTS: dict[int, str] = {
     Fault.OFFSET: "lies outside the file's records: its offset is damaged",
@@ -47,7 +48,7 @@ class Reader:
 
     def __setstate__(self, state: tuple[Selection, ReadOptions]) -> None:
         self._selection, self._options = state
-        self._threads = thread_count(self._options.threads)
+        self._threads = min(thread_count(self._options.threads), _MOST_THREADS)
         self._open = OpenSet(self._selection, self._options)
         self.boundaries = self._selection.boundaries
 
@@ -122,9 +123,10 @@ class Reader:
         shards = self._open
         if not shards.decoders:
             shards, _ = self._open_shards(positions)
-        if shards.decoder is None:
+        if not any(tuple(shards.decoders.values())):
             records, damage = self.start(positions)()
-            return None if damage or len(self._open.decoders) != 1 else records
+            only_bytes = self._open is shards and tuple(shards.decoders.values()) == (None,)
+            return records if only_bytes and not damage else None
         batch = shards.table.gather(positions, self._threads, False) if shards.mapped else None
         if batch is None:
             shards, damage = self._open_shards(positions)
@@ -132,10 +134,11 @@ class Reader:
                 batch = None if damage else shards.gather(positions, self._threads, False)
             except CorruptionError:
                 return None
-        if batch is None or shards.decoder is None or len(shards.decoders) > 1:
+        decoders = tuple(shards.decoders.values())
+        if batch is None or len(decoders) != 1 or decoders[0] is None:
             return None
         payloads, faults = batch.finish()
-        return None if faults else shards.decoder.collate(payloads, pad, self._threads)
+        return None if faults else decoders[0].collate(payloads, pad, self._threads)
 
     def payload_sizes(self, positions: Positions) -> list[int]:
         """Of sound records, before decoding and after decompression."""
@@ -166,9 +169,10 @@ class Reader:
         payloads, faults = batch.finish()
         if plain and not faults:
             return payloads, {}
-        if not faults and len(shards.decoders) == 1:
+        decoders = tuple(shards.decoders.values())
+        if not faults and len(decoders) == 1:
             try:
-                return shards.decoder.decode_all(payloads) if shards.decoder else list(payloads), {}
+                return decoders[0].decode_all(payloads) if decoders[0] else list(payloads), {}
             except (ValueError, TypeError):
                 pass
         return self._finish_by_row(shards, positions, payloads, faults)
