@@ -53,7 +53,7 @@ class _Descriptor:
         status = os.fstat(self.number)
         if not stat.S_ISREG(status.st_mode):
             raise InvalidError(f"{path} is not a regular file.")
-        self.size = status.st_size
+        self.size, self.inode = status.st_size, status.st_ino
         # A shard ends with its digest, so its size and last bytes identify it.
         last = os.pread(self.number, _IDENTITY_SIZE, max(0, self.size - _IDENTITY_SIZE))
         self.identity = (self.size, last)
@@ -83,14 +83,14 @@ class LocalFile:
         with storage_errors(path):
             descriptor = _descriptor(path, self._key)
         self.size = descriptor.size
-        self._identity = descriptor.identity
+        self._identity, self._inode = descriptor.identity, descriptor.inode
 
     def _open(self) -> _Descriptor:
         try:
             descriptor = _descriptor(self.path, self._key)
         except FileNotFoundError:
             descriptor = None
-        if descriptor and descriptor.size < self.size:
+        if descriptor and descriptor.inode == self._inode and descriptor.size < self.size:
             raise self._shrank()
         if not descriptor or descriptor.identity != self._identity:
             raise ReplacedError(
