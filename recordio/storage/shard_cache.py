@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from recordio.errors import CorruptionError, InvalidError, storage_errors
+from recordio.errors import CorruptionError, Error, InvalidError, StorageError, storage_errors
 from recordio.format.shard import END_MAGIC, SEAL_SIZE
 from recordio.storage.backends import RangeIgnoredError
 from recordio.storage.locks import Lock
@@ -23,6 +23,7 @@ from recordio.storage.mapping import map_file
 from recordio.storage.remote_file import RemoteFile
 
 _OURS = re.compile(r"[0-9a-f]{64}\.(rio|part)")
+_MOST_DELETIONS = 5
 
 
 class ShardCache(NamedTuple):
@@ -60,29 +61,38 @@ class ShardCache(NamedTuple):
                 f"{file.path} has {file.size:,} bytes, and the cache only {self.limit:,}. "
                 "Raise cache_size to hold a few shards."
             )
+        with storage_errors(self.folder):
+            for _ in range(_MOST_DELETIONS):
+                try:
+                    return self._get(file, sha256)
+                except FileNotFoundError as error:
+                    if isinstance(error, Error):  # from the store, not from this folder
+                        raise
+        raise StorageError(f"The cache {self.folder} keeps being deleted while it is in use.")
+
+    def _get(self, file: RemoteFile, sha256: str) -> memoryview:
         path = self._path(sha256)
         part = path.removesuffix("rio") + "part"
-        with storage_errors(self.folder):
-            self.touch(sha256)
-            if data := _mapped(path, file.size, sha256):
-                return data
-            with _locked(part):
-                # Its last holder may have been downloading the same shard.
-                if data := _mapped(path, file.size, sha256):
-                    os.unlink(part)
-                    return data
-                try:
-                    os.truncate(part, file.size)
-                    self._evict()
-                    data = _download(file, part, sha256)
-                    os.replace(part, path)
-                except BaseException:
-                    with suppress(FileNotFoundError):
-                        os.unlink(part)
-                    raise
-            self.touch(sha256)
-            self._evict()  # again, in case downloads alone had filled the folder
+        self.touch(sha256)
+        if data := _mapped(path, file.size, sha256):
             return data
+        with _locked(part):
+            # Its last holder may have been downloading the same shard.
+            if data := _mapped(path, file.size, sha256):
+                os.unlink(part)
+                return data
+            try:
+                os.truncate(part, file.size)
+                self._evict()
+                data = _download(file, part, sha256)
+                os.replace(part, path)
+            except BaseException:
+                with suppress(FileNotFoundError):
+                    os.unlink(part)
+                raise
+        self.touch(sha256)
+        self._evict()  # again, in case downloads alone had filled the folder
+        return data
 
     def _evict(self) -> None:
         with _locked(os.path.join(self.folder, "recordio.lock")):
@@ -146,6 +156,8 @@ def _download(file: RemoteFile, part: str, sha256: str) -> memoryview:
                 file.download(part)
             target.flush()
             os.fsync(target.fileno())
+            if not os.path.samestat(os.fstat(target.fileno()), os.stat(part)):
+                raise FileNotFoundError  # the folder was deleted, and that file is another's
         if (data := _mapped(part, file.size, sha256)) and is_sound(data, sha256):
             return data
     raise CorruptionError(
