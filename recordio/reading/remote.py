@@ -41,11 +41,13 @@ class RemoteCatalog(ShardCatalog):
     store: Store
     cache: ShardCache | None
 
-    def url_of(self, filename: str) -> Url:
+    def url_of(self, expected: ShardInfo) -> Url:
         raise NotImplementedError
 
     def remote_file(self, expected: ShardInfo) -> RemoteFile:
-        url = self.url_of(expected.filename)
+        return self._file_at(self.url_of(expected), expected)
+
+    def _file_at(self, url: Url, expected: ShardInfo) -> RemoteFile:
         file = RemoteFile(self.store, url, expected.size, partial(self._explain, expected, None))
         file.path = expected.filename
         return file
@@ -78,9 +80,9 @@ class RemoteCatalog(ShardCatalog):
 
     def _check_identity(self, expected: ShardInfo) -> None:
         """The index's size saves a request, but is no guide to a file that was cut or swapped."""
-        size = self.store.size(self.url_of(expected.filename))
+        size = self.store.size(url := self.url_of(expected))
         if size is not None:
-            _, found = _look(self.remote_file(replace(expected, size=size)))
+            _, found = _look(self._file_at(url, replace(expected, size=size)))
             if found != expected:
                 raise self._explain(expected, found) from None
 
@@ -96,8 +98,8 @@ class _IndexedRemote(RemoteCatalog, IndexedCatalog):
         self.store, self._folder, self.cache = store, folder, cache
         super().__init__(str(folder))
 
-    def url_of(self, filename: str) -> Url:
-        return self._folder.child(filename.rpartition("/")[2])
+    def url_of(self, expected: ShardInfo) -> Url:
+        return self._folder.child(expected.filename.rpartition("/")[2])
 
     def _read_index(self) -> list[SplitEntry] | None:
         return read_remote_index(self.store, self._folder)[0]
@@ -112,9 +114,11 @@ class _IndexedRemote(RemoteCatalog, IndexedCatalog):
 class _LooseRemote(RemoteCatalog, LooseCatalog):
     def __init__(self, store: Store, urls: list[Url], cache: ShardCache | None) -> None:
         self.store, self.cache = store, cache
-        self._urls = {str(url): url for url in urls}
         self.path = common_path(urls)
-        self.splits = loose_splits(concurrently(self._describe, urls))
+        shards = concurrently(self._describe, urls)
+        self.splits = loose_splits(shards)
+        # Not by name, since URLs may differ only in their queries, which names leave out.
+        self._urls = {info: url for (_, info), url in zip(shards, urls, strict=True)}
 
     def _describe(self, url: Url) -> tuple[shard.Description, ShardInfo]:
         size = self.store.size(url)
@@ -122,8 +126,8 @@ class _LooseRemote(RemoteCatalog, LooseCatalog):
             raise NotFoundError(errno.ENOENT, "No such file", str(url))
         return _look(RemoteFile(self.store, url, size))
 
-    def url_of(self, filename: str) -> Url:
-        return self._urls[filename]
+    def url_of(self, expected: ShardInfo) -> Url:
+        return self._urls[expected]
 
 
 def _look(file: RemoteFile) -> tuple[shard.Description, ShardInfo]:

@@ -195,9 +195,14 @@ class Web(Backend):
     def settings(self, url: Url, options: dict[str, Any]) -> dict[str, Any]:
         timeout = import_extra(*self.extra).ClientTimeout(sock_connect=5, sock_read=15)
         client = {"timeout": timeout, **options.get("client_kwargs", {})}
-        return {"encoded": url.with_credentials().isascii() and " " not in url.place} | (
-            options | {"client_kwargs": client}
-        )
+        return {"encoded": True, **options, "client_kwargs": client}
+
+    def path(self, url: Url) -> str:
+        """As given if it can be, since quoting it anew could break a signature."""
+        text = url.with_credentials()
+        if text.isascii() and " " not in text:
+            return text
+        return str(import_extra("yarl", "remote").URL(text))
 
     async def _get(self, url: Url, wanted: str | None) -> Any:
         if not self._opened:
@@ -209,7 +214,7 @@ class Web(Backend):
         if wanted:
             options["headers"]["Range"] = f"bytes={wanted}"
         session = await self.fs.set_session()
-        address = self.fs.encode_url(url.with_credentials())
+        address = self.fs.encode_url(self.path(url))
         return await session.get(address, **options | {"raise_for_status": True})
 
     async def read(self, url: Url, start: int, end: int) -> bytes:
@@ -218,6 +223,8 @@ class Web(Backend):
                 if not reply.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
                     raise ConnectionError("the server sent another range than was asked for")
                 return await _body(reply, end - start)
+            if reply.content_type == "text/html":
+                raise ConnectionError("the server sent a web page in its place")
             if (reply.content_length or end) > MOST_UNRANGED:
                 raise RangeIgnoredError(url)
             return (await _body(reply, end))[start:end]

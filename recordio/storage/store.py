@@ -73,7 +73,7 @@ class Store:
                 if size > MOST_UNRANGED:
                     raise RangeIgnoredError(url)
                 return data[start:end]
-            if (found := await _size(backend, url) or 0) != size:
+            if (found := await _size(backend, url)) not in (size, None):
                 raise CorruptionError(f"{url} has {found:,} bytes instead of {size:,}.", str(url))
             raise ConnectionError(f"{len(data):,} bytes came instead of {end - start:,}")
 
