@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from recordio.errors import InvalidError, StorageError
+from recordio.storage.urls import Url, is_url
 from recordio.writing.folder import Folder, locked
 from recordio.writing.jobs import Job, PartJob
 from recordio.writing.options import CommitMode, WriteOptions
@@ -38,6 +39,10 @@ class _AttemptWriter(Writer):
         super().__init__(*arguments, **options)
 
     def _start(self, split: str, mode: str, options: WriteOptions, part: int | None) -> Job:
+        if self._remote:
+            from recordio.writing.remote_jobs import RemotePartJob
+
+            return RemotePartJob(self._remote, split, mode, options, part or 0, self._kind)
         return PartJob(self._path, split, mode, options, part or 0, self._kind)
 
 
@@ -46,6 +51,7 @@ class Attempts:
 
     def __init__(self, path: str, split: str, mode: CommitMode, options: ShardOptions) -> None:
         self._path, self._split, self._mode, self._options = path, split, mode, options
+        self._name = str(Url.parse(path)) if is_url(path) else path
         self._job = secrets.randbelow(10**17)
 
     def begin(self) -> None:
@@ -59,12 +65,15 @@ class Attempts:
             lead.claim_empty()
             _leading[self._job] = lead
 
-    def write(self, part: int, records: Iterable[Any]) -> Receipt:
+    def _check_job(self) -> None:
         if not os.path.isdir(Folder(self._path).workspace(self._split, "job", self._job).path):
             raise StorageError(
                 f"This worker doesn't find its job in {self._path}. Either the job is over, or "
                 "the folder isn't on a file system that all the machines share."
             )
+
+    def write(self, part: int, records: Iterable[Any]) -> Receipt:
+        self._check_job()
         kind = f"try-{self._job}-{secrets.token_hex(8)}"
         with _AttemptWriter(
             kind, self._path, self._split, mode=self._mode, part=part, **self._options
@@ -76,10 +85,13 @@ class Attempts:
         """Publish the parts in the order of their numbers."""
         receipts = sorted(receipts)
         if len({receipt.part for receipt in receipts}) < len(receipts):
-            raise InvalidError(f"Two attempts at one part of {self._path} were both returned.")
-        if not receipts:
+            raise InvalidError(f"Two attempts at one part of {self._name} were both returned.")
+        if receipts:
+            self._publish(receipts)
+        else:
             write(self._path, [], self._split, mode=self._mode, **self._options)
-            return
+
+    def _publish(self, receipts: list[Receipt]) -> None:
         with locked(self._path) as folder:
             shards, spent = [], []
             for part, kind, records in receipts:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from recordio.errors import ExistsError, InvalidError
-from recordio.format.index import SplitEntry, check_entry, shard_entry
+from recordio.format.index import ShardEntry, SplitEntry, check_entry, shard_entry
 from recordio.format.names import shard_name
 from recordio.writing.folder import Folder
 from recordio.writing.workspace import FinishedShard, Workspace
@@ -30,20 +30,29 @@ def refuse_existing(path: str, split: str) -> ExistsError:
 def publish(folder: Folder, deliveries: list[Delivery], spent: list[Workspace]) -> None:
     """All the deliveries appear at once, and the workspaces go; or else nothing changes."""
     splits = folder.splits()
-    moves, obsolete = [], []
-    for delivery in deliveries:
-        old = splits.get(delivery.split)
-        if old and delivery.mode == "create":
-            raise refuse_existing(folder.path, delivery.split)
-        if old and delivery.mode == "overwrite":
-            obsolete += [check_entry(folder.path, entry)["file"] for entry in old.shards]
-        splits[delivery.split] = split = delivered(folder.path, old, delivery)
-        names = [entry["file"] for entry in split.shards[-len(delivery.shards) :]]
-        moves += [(shard.path, name) for shard, name in zip(delivery.shards, names, strict=True)]
+    added, obsolete = deliver(folder.path, splits, deliveries)
+    paths = [shard.path for delivery in deliveries for shard in delivery.shards]
+    moves = [(path, entry["file"]) for path, entry in zip(paths, added, strict=True)]
     folder.commit(list(splits.values()), moves, obsolete, spent)
 
 
-def delivered(path: str, old: SplitEntry | None, delivery: Delivery) -> SplitEntry:
+def deliver(
+    path: str, splits: dict[str, SplitEntry], deliveries: list[Delivery]
+) -> tuple[list[ShardEntry], list[str]]:
+    """Change `splits`. Gives the new shards' entries, and the files that they replace."""
+    added, obsolete = [], []
+    for delivery in deliveries:
+        old = splits.get(delivery.split)
+        if old and delivery.mode == "create":
+            raise refuse_existing(path, delivery.split)
+        if old and delivery.mode == "overwrite":
+            obsolete += [check_entry(path, entry)["file"] for entry in old.shards]
+        splits[delivery.split] = split = _delivered(path, old, delivery)
+        added += split.shards[-len(delivery.shards) :]
+    return added, obsolete
+
+
+def _delivered(path: str, old: SplitEntry | None, delivery: Delivery) -> SplitEntry:
     """A split as it will be after a delivery. Pure."""
     kept = old if delivery.mode == "append" else None
     descriptions = [shard.trailer.header.description for shard in delivery.shards]

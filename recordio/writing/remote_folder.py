@@ -5,14 +5,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from recordio.errors import ExistsError, InvalidError, StorageError
-from recordio.format.index import INDEX_NAME, SplitEntry, check_entry, pack_index
+from recordio.format.index import INDEX_NAME, SplitEntry, pack_index
 from recordio.format.names import SHARD_NAME
 from recordio.reading.remote import read_remote_index
 from recordio.storage.store import StorageOptions, Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import WEB, Url
 from recordio.writing.folder import WORK_FOLDER
-from recordio.writing.publishing import Delivery, delivered, refuse_existing
+from recordio.writing.publishing import Delivery, deliver, refuse_existing
 from recordio.writing.remote_work import PLAN, Receipt, RemoteWork
 
 # Each failed try means that another writer's commit succeeded.
@@ -78,17 +78,19 @@ class RemoteFolder:
         """
         litter = {r for delivery in deliveries for r in self._litter(delivery.split, works)}
         work = self.url.child(WORK_FOLDER)
+        names = [shard.path for delivery in deliveries for shard in delivery.shards]
         for _ in range(_MOST_TRIES):
             entries, version = read_remote_index(self.store, self.url)
             splits = {entry.name: entry for entry in entries or ()}
-            if unique and {s.path for d in deliveries for s in d.shards} <= named(splits):
+            if unique and set(names) <= named(splits):
                 break
             if entries is None:
                 self._refuse_lost_index()
+            added, replaced = deliver(self.path, splits, deliveries)
+            for entry, name in zip(added, names, strict=True):
+                entry["file"] = name
             # Noted first, so that a kill after the commit doesn't leave them for ever.
-            obsolete = set(
-                filter(None, map(Receipt.for_removal, self._deliver(splits, deliveries)))
-            )
+            obsolete = set(filter(None, map(Receipt.for_removal, replaced)))
             concurrently(lambda r: self.store.write(work.child(r.name), b""), obsolete - litter)
             litter |= obsolete
             concurrently(RemoteWork.check_live, works)
@@ -103,21 +105,6 @@ class RemoteFolder:
         with suppress(OSError):
             concurrently(RemoteWork.end, works)
             self.sweep(litter)
-
-    def _deliver(self, splits: dict[str, SplitEntry], deliveries: list[Delivery]) -> list[str]:
-        """Change `splits`, and give the names of the shards that this replaces."""
-        obsolete = []
-        for delivery in deliveries:
-            old = splits.get(delivery.split)
-            if old and delivery.mode == "create":
-                raise refuse_existing(self.path, delivery.split)
-            if old and delivery.mode == "overwrite":
-                obsolete += [check_entry(self.path, entry)["file"] for entry in old.shards]
-            splits[delivery.split] = split = delivered(self.path, old, delivery)
-            added = split.shards[-len(delivery.shards) :]
-            for entry, shard in zip(added, delivery.shards, strict=True):
-                entry["file"] = shard.path
-        return obsolete
 
     def _refuse_lost_index(self) -> None:
         """Shards that no receipt explains were published once, and a new index would hide them."""
