@@ -101,12 +101,18 @@ cdef inline bint take_array(Step *step, Cursor *cursor, size_t row, bint measuri
     return True
 
 
-cdef inline bint take_numbers(Step *step, Cursor *cursor, size_t row, bint measuring) noexcept nogil:
+cdef inline bint take_numbers(
+    Step *step, Cursor *cursor, size_t row, bint measuring
+) noexcept nogil:
     cdef Token token
     cdef uint64_t i, count = 1
-    cdef Kind kind = INT if step.action == COPY_INTS else FLOAT if step.action == COPY_FLOATS else BOOL
+    cdef Kind kind = (
+        INT if step.action == COPY_INTS else FLOAT if step.action == COPY_FLOATS else BOOL
+    )
     if step.axes:
-        if read_token(cursor, &token) != LIST or not take_extent(step, 0, token.size, row, measuring):
+        if read_token(cursor, &token) != LIST:
+            return False
+        if not take_extent(step, 0, token.size, row, measuring):
             return False
         count = token.size
     cdef uint8_t *target = NULL if measuring else <uint8_t *>step.output.buf + row * step.row_size
@@ -118,7 +124,9 @@ cdef inline bint take_numbers(Step *step, Cursor *cursor, size_t row, bint measu
         if kind == BOOL:
             target[i] = token.integer
         else:
-            memcpy(target + 8 * i, <void *>&token.integer if kind == INT else <void *>&token.real, 8)
+            memcpy(
+                target + 8 * i, <void *>&token.integer if kind == INT else <void *>&token.real, 8
+            )
     return True
 
 

@@ -20,7 +20,8 @@ cdef inline uint8_t *store32(uint8_t *at, uint32_t value) noexcept nogil:
 
 
 def pack_frames(
-    list payloads not None, bytes compressed not None, uint64_t offset, uint64_t record, uint32_t salt
+    list payloads not None, bytes compressed not None, uint64_t offset, uint64_t record,
+    uint32_t salt,
 ):
     cdef Payloads sources = Payloads.allocate(len(payloads), tuple(payloads))
     cdef const char *flags = compressed

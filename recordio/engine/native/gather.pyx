@@ -246,7 +246,9 @@ cdef class Batch:
         for i in range(self.count):
             if self.rows[i].compressed:
                 # Another core may have written it, and fetching many at once hides the delay.
-                prefetch_to_write(self.rows[i].target - 48, min(self.rows[i].size, <uint32_t>SHORT) + 48)
+                prefetch_to_write(
+                    self.rows[i].target - 48, min(self.rows[i].size, <uint32_t>SHORT) + 48
+                )
             if self.rows[i].fault:
                 faults[i] = (self.rows[i].fault, self.rows[i].offset)
                 if type(self.result) is list:
