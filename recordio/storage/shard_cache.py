@@ -66,7 +66,7 @@ class ShardCache(NamedTuple):
                 try:
                     return self._get(file, sha256)
                 except FileNotFoundError as error:
-                    if isinstance(error, Error):  # from the store, not from this folder
+                    if not _means_deletion(error):
                         raise
         raise StorageError(f"The cache {self.folder} keeps being deleted while it is in use.")
 
@@ -86,9 +86,10 @@ class ShardCache(NamedTuple):
                 self._evict()
                 data = _download(file, part, sha256)
                 os.replace(part, path)
-            except BaseException:
-                with suppress(FileNotFoundError):
-                    os.unlink(part)
+            except BaseException as error:
+                if not _means_deletion(error):  # or else a file of that name is another's
+                    with suppress(FileNotFoundError):
+                        os.unlink(part)
                 raise
         self.touch(sha256)
         self._evict()  # again, in case downloads alone had filled the folder
@@ -103,6 +104,11 @@ class ShardCache(NamedTuple):
                     with suppress(FileNotFoundError):
                         os.unlink(path)
                     excess -= status.st_size
+
+
+def _means_deletion(error: BaseException) -> bool:
+    """Whether the folder lost a file. One that the store lacks raises an error of ours."""
+    return isinstance(error, FileNotFoundError) and not isinstance(error, Error)
 
 
 @contextmanager

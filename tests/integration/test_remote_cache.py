@@ -1,6 +1,7 @@
 # ruff: noqa: F811
 import multiprocessing
 import os
+import shutil
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -151,3 +152,14 @@ def test_a_cache_too_small_for_a_shard_says_so(remote, cache):
     remote.fill(numbered(100))
     with pytest.raises(ValueError, match="Raise cache_size"):
         remote.open(cache_dir=cache, cache_size="1KB")[0]
+
+
+def test_deleting_the_cache_during_a_download_costs_no_record(remote, cache):
+    records = numbered(20)
+    remote.fill(records)
+    dataset = remote.open(cache_dir=cache)
+    # Two, as a read tries once more by itself after what it takes for damage.
+    deletions = [cache, cache]
+    remote.proxy.fault = lambda request: shutil.rmtree(deletions.pop()) if deletions else None
+    assert dataset.read(range(20)) == records
+    assert not deletions

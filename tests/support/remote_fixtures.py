@@ -77,7 +77,8 @@ def numbered(count, size=100):
 
 
 def send_all(dataset, pipe):
-    pipe.send(list(dataset))
+    with dataset:  # closing awaits the fetches ahead, which a child's exit would cut off
+        pipe.send(list(dataset))
 
 
 def fail_once_marked(path):
