@@ -1,3 +1,4 @@
+import gzip
 import os
 
 import pytest
@@ -107,6 +108,15 @@ def test_the_files_of_such_splits_share_their_column_types(tmp_path):
     saved(tmp_path / "in/test.csv", "zip\n100\n")
     recordio.convert(tmp_path / "in", tmp_path / "out")
     assert list(recordio.open(tmp_path / "out", "all")) == [{"zip": "007"}, {"zip": "100"}]
+
+
+def test_a_shard_whose_gzip_is_damaged_from_the_start_is_sent_to_repair(tmp_path):
+    recordio.write(tmp_path / "data", [b"a"])
+    for name in ("0.gz", "1.gz"):
+        recordio.convert(tmp_path / "data", tmp_path / "in" / f"tfrecord-{name}", to="tfrecord")
+    saved(tmp_path / "in/tfrecord-1.gz", gzip.compress(b"")[:10] + b"\xff" * 30)
+    with pytest.raises(recordio.CorruptionError, match="recordio repair"):
+        list(read_source(tmp_path / "in"))
 
 
 def test_tables_in_subfolders_are_not_taken_for_classes(tmp_path):

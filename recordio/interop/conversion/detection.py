@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from recordio.errors import InvalidError, NotFoundError, storage_errors
+from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
 from recordio.format.index import INDEX_NAME
 from recordio.format.names import SHARD_SUFFIX
 from recordio.interop.conversion import files, partitions
@@ -79,8 +79,14 @@ def _file_format(path: str) -> str | None:
     named = format_by_name(path)
     if named in ("csv", "tsv"):
         return named
-    with files.open_binary(path) as file:
-        head = file.read(512)
+    try:
+        with files.open_binary(path) as file:
+            head = file.read(512)
+    except CorruptionError:
+        # The format's own reader says more about the damage, and how to repair it.
+        if named or dataset.recognises(path):
+            return named or "tfrecord"
+        raise
     for magic, name in _MAGICS.items():
         if head.startswith(magic):
             return name
