@@ -160,6 +160,11 @@ def test_deleting_the_cache_during_a_download_costs_no_record(remote, cache):
     dataset = remote.open(cache_dir=cache)
     # Two, as a read tries once more by itself after what it takes for damage.
     deletions = [cache, cache]
-    remote.proxy.fault = lambda request: shutil.rmtree(deletions.pop()) if deletions else None
+
+    def delete(request):
+        if deletions and ".rio" in request.path:
+            shutil.rmtree(deletions.pop())
+
+    remote.proxy.fault = delete
     assert dataset.read(range(20)) == records
     assert not deletions
