@@ -79,7 +79,7 @@ def main() -> None:
     if not (data / "index.json").exists():
         # Photos come sorted by class. Written in random order, any slice is a fair sample.
         recordio.convert(arguments.photos or draw_photos(arguments.run / "photos"), data, shuffle=0)
-    classes = recordio.info(data).metadata["classes"]
+    classes = recordio.info(data).metadata["class_names"]["label"]
 
     training = recordio.open(data, "train[20%:]").shuffle(seed=0).repeat(EPOCHS)
     batches = training.map(random_crop, seed=0, threads=2).batch(BATCH_SIZE)

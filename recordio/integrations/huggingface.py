@@ -16,10 +16,11 @@ _ROWS = 256
 
 
 def metadata_of(dataset: Any) -> dict[str, Any]:
-    """The names of the classes, where just one column has any."""
-    features = (dataset.features or {}).values()
-    labels = [feature for feature in features if isinstance(feature, datasets.ClassLabel)]
-    return {CLASSES_KEY: list(labels[0].names)} if len(labels) == 1 else {}
+    features = (dataset.features or {}).items()
+    names = {
+        key: list(kind.names) for key, kind in features if isinstance(kind, datasets.ClassLabel)
+    }
+    return {CLASSES_KEY: names} if names else {}
 
 
 def records_of(dataset: Any) -> Iterator[Any]:

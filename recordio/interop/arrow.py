@@ -196,7 +196,8 @@ def _array(values: list[Any], field: Any) -> Any:
 
 
 def _flat(arrays: list[Any], kind: Any) -> Any:
-    dtype = kind.value_type.to_pandas_dtype()
+    # to_pandas_dtype would need pandas, in older releases of pyarrow.
+    dtype = pa.array([], kind.value_type).to_numpy(zero_copy_only=False).dtype
     flat = np.concatenate([np.empty(0, dtype), *map(np.ravel, arrays)], dtype=dtype, casting="safe")
     return pa.array(flat, kind.value_type)
 

@@ -150,6 +150,8 @@ class _Collation:
                     )
                 elif nested_numbers(values):
                     hint = "Pass pad=0 to make one padded array of it."
+                if isinstance(values[0], dict) or values[0] is None or values[row] is None:
+                    hint += " For a feature that some Examples lack, open with defaults=."
                 self._mismatch(path, row, describe(values[row]), 0, describe(values[0]), hint)
 
     def _mismatch(

@@ -55,7 +55,9 @@ def function_name(role: str, function: Any) -> str:
     if not callable(function):
         raise InvalidTypeError(f"{role} must be a function, not {type(function).__name__}.")
     function = getattr(function, "func", function)
-    name = str(getattr(function, "__qualname__", type(function).__qualname__))
+    # numpy's functions have a qualified name only in its newer releases.
+    plain = getattr(function, "__name__", type(function).__qualname__)
+    name = str(getattr(function, "__qualname__", plain))
     # From Python 3.12 on, comprehensions are no part of a name.
     return re.sub(r"<(list|set|dict)comp>\.", "", name)
 

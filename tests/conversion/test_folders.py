@@ -29,7 +29,11 @@ def test_images_stay_encoded_and_sorted_classes_give_the_labels(tmp_path):
         {"image": (root / path).read_bytes(), "label": label, "path": path}
         for path, label in [("cat/z.png", 1), ("dog/b.png", 2), ("dog/deep/a.PNG", 2)]
     ]
-    assert recordio.info(tmp_path / "out").metadata["classes"] == ["bird", "cat", "dog"]
+    assert recordio.info(tmp_path / "out").metadata["class_names"]["label"] == [
+        "bird",
+        "cat",
+        "dog",
+    ]
 
 
 def test_a_later_split_takes_its_labels_from_the_dataset(tmp_path):
@@ -49,7 +53,7 @@ def test_overwriting_the_only_split_may_change_the_classes(tmp_path):
     root, out = make_files(tmp_path, "a/cat/1.png", "b/ant/1.png"), tmp_path / "out"
     recordio.convert(root / "a", out)
     recordio.convert(root / "b", out, mode="overwrite")
-    assert recordio.info(out).metadata["classes"] == ["ant"]
+    assert recordio.info(out).metadata["class_names"]["label"] == ["ant"]
 
 
 def test_folders_named_as_splits_become_splits_with_shared_classes(tmp_path):

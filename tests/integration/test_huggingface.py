@@ -47,7 +47,10 @@ def test_images_keep_their_encoded_bytes_and_labels_their_names(tmp_path, stream
     (record,) = written(tmp_path, dataset, metadata={"by": "me"})
     assert (record["image"]["bytes"], record["label"]) == (picture.read_bytes(), 1)
     np.testing.assert_array_equal(record["grid"], np.int16([[1, 2], [3, 4]]), strict=True)
-    assert recordio.info(tmp_path / "data").metadata == {"classes": ["cat", "dog"], "by": "me"}
+    assert recordio.info(tmp_path / "data").metadata == {
+        "class_names": {"label": ["cat", "dog"]},
+        "by": "me",
+    }
 
     picture.unlink()
     with pytest.raises(recordio.Error, match=r"red\.png"):

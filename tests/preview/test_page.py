@@ -125,7 +125,7 @@ def test_a_broken_image_or_a_missing_library_is_noted(preview, monkeypatch, tmp_
 def test_text_stays_text_wherever_it_comes_from(tmp_path):
     path = tmp_path / MARKUP.replace("/", "")
     record = {MARKUP: MARKUP, "b": MARKUP.encode(), "l": [{MARKUP[:30]: MARKUP}], "label": 0}
-    recordio.write(path, [record], metadata={MARKUP: MARKUP, "classes": [MARKUP]})
+    recordio.write(path, [record], metadata={MARKUP: MARKUP, "class_names": {"label": [MARKUP]}})
     for page in (page_of(path), Page(notebook_html(recordio.open(path)))):
         assert page.rows[-1][1] == MARKUP
         assert not {tag for tag, _ in page.tags} & {"script", "img", "a", "link"}

@@ -24,5 +24,7 @@ def pages_with_examples(heavy):
 
 
 def run_examples(page, folder):
-    (folder / "page.py").write_text(examples(page))
-    return subprocess.run([sys.executable, "page.py"], cwd=folder, capture_output=True, text=True)
+    """Not as a script, which spawned processes would run again."""
+    return subprocess.run(
+        [sys.executable, "-c", examples(page)], cwd=folder, capture_output=True, text=True
+    )

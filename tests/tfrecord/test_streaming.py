@@ -109,3 +109,10 @@ def test_a_record_that_is_no_example_is_named(tmp_path):
     assert next(records) == {"a": [b"x"]}
     with pytest.raises(recordio.CorruptionError, match=r"record 1 .*not an Example"):
         next(records)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_batching_a_feature_that_is_sometimes_missing_names_defaults(tmp_path, pack):
+    (tmp_path / "a").write_bytes(pack(framed([example(a=[1]), example(a=[2], b=[3])])))
+    with pytest.raises(recordio.Error, match="defaults="):
+        list(recordio.open(tmp_path / "a", codec="example").batch(2))

@@ -41,7 +41,7 @@ def _plan_folders(paths: list[str], split: str | None, request: Request) -> dict
     splits = folder.split_folders(paths[0]) if len(paths) == 1 else {}
     if not splits:
         return {split or DEFAULT_SPLIT: folder.plan(paths, request)}
-    classes = {folder.CLASSES_KEY: folder.class_names(list(splits.values()))}
+    classes = {folder.CLASSES_KEY: {"label": folder.class_names(list(splits.values()))}}
     chosen = _chosen_splits(paths[0], splits, split)
     request = replace(request, known={**classes, **request.metadata_besides(chosen)})
     return {name: folder.plan([splits[name]], request) for name in chosen}

@@ -47,9 +47,8 @@ class Sample:
 
     def _show(self, name: str, value: Any) -> Html:
         by_field = self.metadata.get("class_names")
-        if not isinstance(by_field, dict):
-            by_field = {"label": self.metadata.get("classes")}
-        if isinstance(classes := by_field.get(name), list) and isinstance(value, int | np.integer):
+        classes = by_field.get(name) if isinstance(by_field, dict) else None
+        if isinstance(classes, list) and isinstance(value, int | np.integer):
             return values.label(int(value), classes)
         return values.show(value)
 

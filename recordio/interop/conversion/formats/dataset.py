@@ -145,9 +145,8 @@ def _plan_one(
 
 
 def _joined(first: Source, second: Source) -> Source:
-    for key in ("classes", "class_names"):
-        if first.metadata.get(key) != second.metadata.get(key):
-            raise files.SourceError("The datasets' classes differ, so their labels don't agree.")
+    if first.metadata.get("class_names") != second.metadata.get("class_names"):
+        raise files.SourceError("The datasets' classes differ, so their labels don't agree.")
     return Source(
         first.pieces + second.pieces,
         first.metadata | second.metadata,

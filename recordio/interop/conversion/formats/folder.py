@@ -13,7 +13,8 @@ from recordio.interop.conversion import files, pieces
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
-CLASSES_KEY = "classes"
+CLASSES_KEY = "class_names"
+"""In the metadata: for each field of labels, the names that they number."""
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "_success"}
 _IMAGE_ENDINGS = (
@@ -112,7 +113,7 @@ def _is_image(member: _File) -> bool:
 
 def plan(paths: Sequence[str], request: Request) -> Source:
     found = class_names(paths)
-    classes = list(request.known.get(CLASSES_KEY) or found)
+    classes = list(request.known.get(CLASSES_KEY, {}).get("label") or found)
     if unknown := sorted(set(found) - set(classes)):
         raise SourceError(
             f"{paths[0]} has classes that the other splits lack: {files.shorten(unknown)}. "
@@ -135,7 +136,7 @@ def plan(paths: Sequence[str], request: Request) -> Source:
         _warn_of("not images (--format folder keeps them)", others)
         groups = [(path, label, list(filter(_is_image, group))) for path, label, group in groups]
     wholes = [_Files(path, 0, len(group), group, field, label) for path, label, group in groups]
-    metadata = {CLASSES_KEY: classes} if classes else {}
+    metadata = {CLASSES_KEY: {"label": classes}} if classes else {}
     return Source([piece for whole in wholes for piece in _divide(whole)], metadata)
 
 
