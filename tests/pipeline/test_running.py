@@ -25,9 +25,13 @@ def numbers(request):
 
 
 def run_python(code, tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(textwrap.dedent(code))
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
+    command = [
+        sys.executable,
+        "-Wignore:This process:DeprecationWarning",
+        "-c",
+        textwrap.dedent(code),
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
 

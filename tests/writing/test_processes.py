@@ -27,7 +27,12 @@ def start(tmp_path, path):
             f"path = {str(path)!r}\n{textwrap.dedent(script)}"
         )
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, file, *map(str, arguments)]
+        command = [
+            sys.executable,
+            "-Wignore:This process:DeprecationWarning",
+            file,
+            *map(str, arguments),
+        ]
         processes.append(subprocess.Popen(command, text=True, start_new_session=True, **pipes))
         return processes[-1]
 
