@@ -48,8 +48,8 @@ def compare(
     check: Callable[[int, Any], bool],
     batch_size: float,
     targets: dict[str, float],
-    seconds: float | None = 0.3,
-    rounds: int = 7,
+    seconds: float | None = 0.25,
+    rounds: int = 5,
     unit: str = "records/s",
 ) -> Row:
     """Measure rates, in rounds that each give every contender one turn.
@@ -61,7 +61,7 @@ def compare(
     Our first contender must have the default options: it alone counts, while peers get their best.
     """
     for contender in contenders:
-        _turn(contender, check, seconds and 4 * seconds, check_all=True)
+        _turn(contender, check, seconds and 3 * seconds, check_all=True)
     samples: list[list[float]] = [[] for _ in contenders]
     for round_number in range(rounds):
         for step in range(len(contenders)):
