@@ -42,7 +42,7 @@ def files():
 
 
 def configured():
-    stored = {"path": Path(__file__).parents[1] / "pipeline" / "saved" / "numbers"}
+    stored = {"path": Path(__file__).parents[2] / "spec" / "conformance" / "saved" / "numbers"}
     config = {
         "seed": 3,
         "epochs": 1,
