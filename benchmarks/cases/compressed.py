@@ -43,8 +43,12 @@ def _verify(path: Path, records: list[bytes], shards: int) -> Row:
 def _text(folder: Path, lines: list[bytes]) -> Iterator[Row]:
     recordio.write(folder / "ours", lines, compression="zstd")
     plain = bagz.CompressionZstd()
-    # Bagz neither trains nor stores a dictionary, but a user can do both for it.
-    dictionary = zstandard.train_dictionary(32 * 1024, list(lines)).as_bytes()
+    # Bagz neither trains nor stores a dictionary, but takes one as text: here, a trained one's.
+    dictionary = (
+        zstandard.train_dictionary(32 * 1024, list(lines))
+        .as_bytes()[512:]
+        .decode("ascii", "ignore")
+    )
     trained = bagz.CompressionZstd(dictionary=dictionary)
     files = {
         "Bagz": stores.write_bagz(folder / "plain.bagz", lines, plain),

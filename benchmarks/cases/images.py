@@ -47,7 +47,9 @@ def run(folder: Path) -> Iterator[Row]:
     source = grain.sources.ArrayRecordDataSource(
         str(stores.write_array_record(folder / "data.array_record", packed))
     )
-    batched = grain.MapDataset.source(source).shuffle(0).map(_unpack).batch(BATCH, True)
+    batched = (
+        grain.MapDataset.source(source).shuffle(0).map(_unpack).batch(BATCH, drop_remainder=True)
+    )
 
     def with_grain(threads: int) -> Contender:
         options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads)

@@ -51,6 +51,7 @@ def _measure(
         batch_size=len(records),
         targets={"Bagz": target},
         seconds=None,
+        rounds=3 if len(records) * len(records[0]) > 10**9 else 5,
     )
 
 
