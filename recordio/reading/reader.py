@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from recordio import engine
 from recordio.arguments import thread_count
 from recordio.engine.constants import Fault
 from recordio.engine.kernels import Batch
 from recordio.errors import CorruptionError, Error, InvalidError
 from recordio.planner import FileInstruction
+from recordio.reading.decoders import MsgpackDecoder
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
 from recordio.reading.selection import Selection
@@ -127,16 +129,22 @@ class Reader:
             records, damage = self.start(positions)()
             only_bytes = self._open is shards and tuple(shards.decoders.values()) == (None,)
             return records if only_bytes and not damage else None
-        batch = shards.table.gather(positions, self._threads, False) if shards.mapped else None
+        # Our own collation checks each record just before copying it, which saves a pass.
+        fused = engine.COMPILED and pad is None and tuple(shards.decoders) == ("msgpack",)
+        threads = 1 if fused else self._threads
+        batch = shards.table.gather(positions, threads, False) if shards.mapped else None
         if batch is None:
             shards, damage = self._open_shards(positions)
             try:
-                batch = None if damage else shards.gather(positions, self._threads, False)
+                batch = None if damage else shards.gather(positions, threads, False)
             except CorruptionError:
                 return None
         decoders = tuple(shards.decoders.values())
         if batch is None or len(decoders) != 1 or decoders[0] is None:
             return None
+        if fused and isinstance(decoders[0], MsgpackDecoder):
+            collated = decoders[0].collate(batch.on_demand(), pad, self._threads)
+            return None if collated is None or batch.finish()[1] else collated
         payloads, faults = batch.finish()
         return None if faults else decoders[0].collate(payloads, pad, self._threads)
 

@@ -87,3 +87,20 @@ def test_the_engine_agrees_with_python_or_declines(tmp_path_factory, values, pad
     batch = in_engine(tmp_path_factory.getbasetemp(), records, pad)
     if batch is not None:
         assert exact(batch) == exact(in_python(records, pad))
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.parametrize("damaged", [0, 37, 99])
+def test_a_record_checked_while_it_is_collated_still_fails(tmp_path, compression, damaged):
+    pixels = np.random.default_rng(0).integers(0, 4, (100, 9000), np.uint8)
+    path = tmp_path / "a.rio"
+    recordio.write(path, ({"image": image} for image in pixels), compression=compression)
+    data = bytearray(path.read_bytes())
+    frames_end = int.from_bytes(data[-84:-76], "little")
+    data[int(np.frombuffer(data, "<u4", 100, frames_end)[damaged]) + 500] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(recordio.CorruptionError, match=f"record {damaged} "):
+        list(recordio.open(path, threads=3).batch(100))
+    with pytest.warns(Warning, match="checksum"):
+        (batch,) = recordio.open(path, threads=3, on_error="skip").batch(100)
+    assert np.array_equal(batch["image"], np.delete(pixels, damaged, axis=0))

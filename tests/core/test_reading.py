@@ -240,3 +240,13 @@ def test_gsm8k_in_compressed_shards(shared_data, tmp_path):
     shards = recordio.info(tmp_path).splits["train"].shards
     assert len(shards) > 3
     assert sum(shard.size for shard in shards) < 0.5 * sum(map(len, lines["train"]))
+
+
+def test_a_long_scan_of_short_records_is_checked_on_the_pool(tmp_path):
+    records = [b"%0200d" % n for n in range(9000)]
+    recordio.write(tmp_path / "a.rio", records)
+    data = (tmp_path / "a.rio").read_bytes()
+    (tmp_path / "a.rio").write_bytes(data.replace(records[7777], records[7778], 1))
+    with pytest.warns(Warning, match="record 7777 "):
+        found = list(recordio.open(tmp_path / "a.rio", threads=3, on_error="skip"))
+    assert found == records[:7777] + records[7778:]

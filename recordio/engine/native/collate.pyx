@@ -37,6 +37,8 @@ cdef struct Run:
     Step *steps
     Py_ssize_t step_count
     const Span *spans
+    bint (*check)(void *rows, size_t row) noexcept nogil
+    void *rows
     bint measuring, failed
 
 
@@ -136,6 +138,8 @@ cdef bint take_record(Run *run, size_t row) noexcept nogil:
     cdef Step *step
     cdef Py_ssize_t i
     cdef bint taken
+    if run.check != NULL and not run.check(run.rows, row):
+        return False
     for i in range(run.step_count):
         step = &run.steps[i]
         if step.action == MATCH:
@@ -178,6 +182,7 @@ cdef class _Pass:
         cdef tuple shape
         self.program = program
         self.run.spans = payloads.spans
+        self.run.check, self.run.rows = payloads.check, payloads.rows
         self.run.steps = step = <Step *>calloc(len(program) + 1, sizeof(Step))
         if step == NULL:
             raise MemoryError
@@ -235,8 +240,8 @@ def fill(tuple program, Payloads payloads not None, list outputs not None, int t
 
     job.run, job.context, job.count = take_records, &trip.run, count
     with nogil:
-        # The payloads are still in cache from their check, so copying them is cheap.
-        start_job(&job, effort // 4, threads)
+        # A payload is in cache once it is checked, so copying it is cheap.
+        start_job(&job, payloads.check_effort + effort // 4, threads)
         end_job(&job, True)
     if trip.run.failed:
         return False

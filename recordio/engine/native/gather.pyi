@@ -4,6 +4,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from recordio.engine.native.payloads import Payloads
 from recordio.engine.native.unzstd import Decompressor
 
 class Layout(Protocol):
@@ -22,6 +23,11 @@ class Layout(Protocol):
 
 class Batch:
     """Records being checked on the pool. Dropping it cancels the work."""
+
+    def on_demand(self) -> Payloads:
+        """For a batch gathered with one thread and no copy: payloads that `collate` checks one
+        by one as it copies them, while each is in cache. Trust its result only after `finish`.
+        """
 
     def finish(self) -> tuple[Any, dict[int, tuple[int, int]]]:
         """Wait, once. Gives the records, and row -> (Fault, byte offset) for the bad ones.

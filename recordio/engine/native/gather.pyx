@@ -14,6 +14,7 @@ from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy
 
 from recordio.engine.native.checksum cimport (
     checksum, copy_with_checksum, length_check, load32, load64, record_tag, tfrecord_mask,
@@ -136,7 +137,9 @@ cdef class Table:
             batch.reserve(view.len // 8)
             if fetched is None:
                 with nogil:
-                    found = locate_mapped(&self.slots, <int64_t *>view.buf, batch.rows, batch.count)
+                    found = locate_mapped(
+                        &self.slots, <int64_t *>view.buf, batch.rows, batch.count, threads
+                    )
             else:
                 found = self.locate_fetched(<int64_t *>view.buf, batch, fetched[0], fetched[1])
         finally:
@@ -178,7 +181,8 @@ cdef class Batch:
     cdef Row *rows
     cdef Py_ssize_t count
     cdef Job job
-    cdef bint running
+    cdef bint running, alone
+    cdef size_t effort
     cdef list pinned
     cdef object result
 
@@ -187,6 +191,7 @@ cdef class Batch:
         if self.rows == NULL:
             raise MemoryError
         self.count = count
+        self.rows[count].pending = False
         return 0
 
     cdef int start(self, int threads, bint copy) except -1:
@@ -201,7 +206,7 @@ cdef class Batch:
         self.job.context = self.rows
         self.job.count = self.count if effort else 0
         start_job(&self.job, effort, threads)
-        self.running = True
+        self.running, self.alone, self.effort = True, threads == 1, effort
         return 0
 
     cdef list new_records(self):
@@ -210,8 +215,11 @@ cdef class Batch:
         cdef Py_ssize_t i
         for i in range(self.count):
             row = &self.rows[i]
-            record = PyBytes_FromStringAndSize(NULL if row.pending else <char *>row.data, row.size)
-            row.target = <uint8_t *>PyBytes_AS_STRING(record)
+            if is_short(row):
+                record = PyBytes_FromStringAndSize(<char *>row.data, row.size)
+            else:
+                record = PyBytes_FromStringAndSize(NULL, row.size)
+                row.target = <uint8_t *>PyBytes_AS_STRING(record)
             Py_INCREF(record)
             PyList_SET_ITEM(records, i, record)
         return records
@@ -232,6 +240,16 @@ cdef class Batch:
             if row.compressed:
                 payloads.spans[i].data = row.target = unused
                 unused += row.size
+        return payloads
+
+    def on_demand(self):
+        if not (self.running and self.alone):
+            raise ValueError("other threads may be checking the batch")
+        cdef Payloads source = <Payloads?>self.result
+        cdef Payloads payloads = Payloads.allocate(self.count, (self, source))
+        memcpy(payloads.spans, source.spans, self.count * sizeof(Span))
+        payloads.check, payloads.rows = check_on_demand, self.rows
+        payloads.check_effort = self.effort
         return payloads
 
     def finish(self):

@@ -101,8 +101,12 @@ cdef inline void read_length(Row *row) noexcept nogil:
     row.pending = not row.fault
 
 
+cdef inline bint is_short(const Row *row) noexcept nogil:
+    return row.stored <= SHORT and not row.compressed
+
+
 cdef inline void check_if_short(Row *row) noexcept nogil:
-    if row.pending and row.stored <= SHORT and not row.compressed:
+    if row.pending and is_short(row):
         row.pending = False
         check_payload(row)
 
@@ -176,17 +180,30 @@ cdef inline size_t effort_of(const Row *row) noexcept nogil:
     return (4096 + 8 * <size_t>row.size if row.compressed else row.size) if row.pending else 0
 
 
+cdef inline void check_row(Row *row) noexcept nogil:
+    """Every batch has a spare row at its end, so there is always one to look ahead to."""
+    if row[1].pending:
+        prefetch(row[1].data, min(row[1].stored, 2304))
+        if row[1].compressed:
+            prefetch_to_write(row[1].target, min(row[1].size, 2048))
+    if row.pending:
+        check_payload(row)
+
+
+cdef bint check_on_demand(void *rows, size_t number) noexcept nogil:
+    cdef Row *row = <Row *>rows + number
+    if row.pending:
+        check_row(row)
+        row.pending = False
+    return not row.fault
+
+
 cdef void check_rows(void *context, size_t begin, size_t end) noexcept nogil:
     cdef Row *rows = <Row *>context
     cdef size_t i
     for i in range(begin, end):
         prefetch(<const uint8_t *>&rows[min(i + 4, end)], sizeof(Row))
-        if i + 1 < end and rows[i + 1].pending:
-            prefetch(rows[i + 1].data, min(rows[i + 1].stored, 2304))
-            if rows[i + 1].compressed:
-                prefetch_to_write(rows[i + 1].target, min(rows[i + 1].size, 2048))
-        if rows[i].pending:
-            check_payload(&rows[i])
+        check_row(&rows[i])
 
 
 cdef bint went_to_disk(Slots *slots) noexcept nogil:
@@ -202,7 +219,7 @@ cdef void request_frames(const Row *rows, Py_ssize_t count) noexcept nogil:
 
 
 cdef bint locate_mapped(
-    Slots *slots, const int64_t *positions, Row *rows, Py_ssize_t count
+    Slots *slots, const int64_t *positions, Row *rows, Py_ssize_t count, int threads
 ) noexcept nogil:
     """Take each row as far as its length. False if a position's shard isn't attached.
 
@@ -212,6 +229,8 @@ cdef bint locate_mapped(
     """
     cdef Py_ssize_t i
     cdef bint scattered = count > 1 and positions[count - 1] - positions[0] != count - 1
+    # A long run is a scan, whose checks the pool can do while the caller uses the run before.
+    cdef bint in_passing = scattered or threads == 1 or count < 1024
     cdef bint requested = scattered and slots.cold
     for i in range(count):
         if not find_slot(slots, positions[i], &rows[i]) or rows[i].slot.data == NULL:
@@ -233,7 +252,8 @@ cdef bint locate_mapped(
         elif not scattered:
             prefetch(rows[i].data + 2048, 256)
         read_length(&rows[i])
-        check_if_short(&rows[i])
+        if in_passing:
+            check_if_short(&rows[i])
         if scattered and not requested and i % ROWS_PER_TIMING == 0:
             earlier, clock = clock, nanoseconds()
             if clock - earlier > SUSPICIOUSLY_SLOW_NS and went_to_disk(slots):

@@ -45,6 +45,8 @@ cdef class Payloads:
     def __getitem__(self, Py_ssize_t row):
         if not 0 <= row < self.count:
             raise IndexError(row)
+        if self.check != NULL and not self.check(self.rows, row):
+            raise ValueError("the record is damaged")
         cdef _Window window = _Window.__new__(_Window)
         window.span = self.spans[row]
         window.owner = self.owner
