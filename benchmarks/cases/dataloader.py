@@ -42,6 +42,12 @@ class LmdbImages:
         self._environment = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
         self._keys = [_key(position) for position in range(COUNT)]
 
+    def one(self, position: int) -> dict[str, Any]:
+        with self._environment.begin(buffers=True) as transaction:
+            value: Any = transaction.get(self._keys[position])
+            image = np.frombuffer(value, np.uint8, offset=8).reshape(SHAPE).copy()
+            return {"image": image, "label": int.from_bytes(value[:8], "little")}
+
     def __getitem__(self, positions: list[int]) -> dict[str, Any]:
         with self._environment.begin(buffers=True) as transaction:
             values: Any = map(transaction.get, map(self._keys.__getitem__, positions))
@@ -50,6 +56,16 @@ class LmdbImages:
             "image": torch.from_numpy(rows[:, 8:].reshape(-1, *SHAPE)),
             "label": torch.from_numpy(rows[:, :8].view(np.int64)[:, 0]),
         }
+
+
+class OneAtATime:
+    """The usual Dataset, which leaves batching and collation to DataLoader."""
+
+    def __init__(self, images: LmdbImages) -> None:
+        self._images = images
+
+    def __getitem__(self, position: int) -> dict[str, Any]:
+        return self._images.one(position)
 
 
 def _write_lmdb(path: Path, images: Any) -> LmdbImages:
@@ -100,6 +116,7 @@ def run(folder: Path) -> Iterator[Row]:
     recordio.write(folder / "ours", ({"image": x, "label": n} for n, x in enumerate(images)))
     batches = recordio.open(folder / "ours").shuffle(seed=0).batch(BATCH)
     table = _write_hugging_face(folder / "arrow", images)
+    in_lmdb = _write_lmdb(folder / "lmdb", images)
     peers = [
         ("Hugging Face", "arrow format", table.with_format("arrow"), _from_arrow),
         (
@@ -108,7 +125,7 @@ def run(folder: Path) -> Iterator[Row]:
             table.with_format("torch", dtype=None),
             _reshaped,
         ),
-        ("LMDB", "raw values", _write_lmdb(folder / "lmdb", images), _unchanged),
+        ("LMDB", "raw values", in_lmdb, _unchanged),
     ]
 
     contenders = [
@@ -121,6 +138,9 @@ def run(folder: Path) -> Iterator[Row]:
                 dataset, batch_size=None, sampler=order.tolist(), collate_fn=collate, **_workers(n)
             )
             contenders.append(Contender(name, loader.__iter__, f"{call}, workers={n}"))
+    for n in WORKERS:
+        loader = DataLoader(OneAtATime(in_lmdb), batch_sampler=order.tolist(), **_workers(n))
+        contenders.append(Contender("LMDB, a record at a time", loader.__iter__, f"workers={n}"))
 
     def check(number: int, batch: dict[str, Any]) -> bool:
         labels, pixels = batch["label"].numpy(), batch["image"].numpy()

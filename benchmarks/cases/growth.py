@@ -132,7 +132,7 @@ def _importing() -> Iterator[Row]:
         ("use", "The same, and loading what open needs"),
     ):
         samples = {OURS: [each[name] for each in rounds], base: [each[base] for each in rounds]}
-        yield figures(title, "ms", samples, {base: 1.3})
+        yield figures(title, "ms", samples, {base: 1.3} if name == "import" else {})
 
 
 def run(folder: Path) -> Iterator[Row]:
