@@ -131,7 +131,7 @@ class Reader:
             return records if only_bytes and not damage else None
         # Our own collation checks each record just before copying it, which saves a pass.
         fused = engine.COMPILED and pad is None and tuple(shards.decoders) == ("msgpack",)
-        threads = 1 if fused else self._threads
+        threads = 0 if fused else self._threads
         batch = shards.table.gather(positions, threads, False) if shards.mapped else None
         if batch is None:
             shards, damage = self._open_shards(positions)

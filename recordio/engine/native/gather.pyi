@@ -25,7 +25,7 @@ class Batch:
     """Records being checked on the pool. Dropping it cancels the work."""
 
     def on_demand(self) -> Payloads:
-        """For a batch gathered with one thread and no copy: payloads that `collate` checks one
+        """For a batch gathered with 0 threads and no copy: payloads that `collate` checks one
         by one as it copies them, while each is in cache. Trust its result only after `finish`.
         """
 

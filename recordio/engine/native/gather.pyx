@@ -187,11 +187,12 @@ cdef class Batch:
     cdef object result
 
     cdef int reserve(self, Py_ssize_t count) except -1:
-        self.rows = <Row *>malloc((count + 1) * sizeof(Row))
+        self.rows = <Row *>malloc((count + SPARE_ROWS) * sizeof(Row))
         if self.rows == NULL:
             raise MemoryError
         self.count = count
-        self.rows[count].pending = False
+        for i in range(SPARE_ROWS):
+            self.rows[count + i].pending = False
         return 0
 
     cdef int start(self, int threads, bint copy) except -1:
@@ -205,8 +206,8 @@ cdef class Batch:
         self.job.run = check_rows
         self.job.context = self.rows
         self.job.count = self.count if effort else 0
-        start_job(&self.job, effort, threads)
-        self.running, self.alone, self.effort = True, threads == 1, effort
+        start_job(&self.job, effort, max(threads, 1))
+        self.running, self.alone, self.effort = True, threads == 0, effort
         return 0
 
     cdef list new_records(self):

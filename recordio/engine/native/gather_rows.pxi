@@ -26,6 +26,7 @@ cdef enum:
     # memory. Handing it to another core would cost more than checking it.
     SHORT = 1024
     LOOK_AHEAD = 8  # rows: about as many cache lines as a core can await at once
+    SPARE_ROWS = 3
     ROWS_PER_TIMING = 32
     SUSPICIOUSLY_SLOW_NS = 50000
 
@@ -90,8 +91,8 @@ cdef inline void find_frame(Row *row) noexcept nogil:
     row.extent = min(<size_t><uint32_t>(load32(slot.offsets + 4 * row.record + 4) - low), row.room)
 
 
-cdef inline void prefetch_frame(const Row *row) noexcept nogil:
-    prefetch(row.data, row.extent if row.extent <= SHORT + 16 else 64)
+cdef inline void prefetch_frame(const Row *row, bint whole) noexcept nogil:
+    prefetch(row.data, row.extent if whole and row.extent <= SHORT + 16 else 32)
 
 
 cdef inline void read_length(Row *row) noexcept nogil:
@@ -181,8 +182,10 @@ cdef inline size_t effort_of(const Row *row) noexcept nogil:
 
 
 cdef inline void check_row(Row *row) noexcept nogil:
-    """Every batch has a spare row at its end, so there is always one to look ahead to."""
-    if row[1].pending:
+    """Every batch has spare rows at its end, so there are always some to look ahead to."""
+    if row[SPARE_ROWS].pending and is_short(&row[SPARE_ROWS]):
+        prefetch(row[SPARE_ROWS].data, row[SPARE_ROWS].stored + 4)
+    if row[1].pending and not is_short(&row[1]):
         prefetch(row[1].data, min(row[1].stored, 2304))
         if row[1].compressed:
             prefetch_to_write(row[1].target, min(row[1].size, 2048))
@@ -230,7 +233,7 @@ cdef bint locate_mapped(
     cdef Py_ssize_t i
     cdef bint scattered = count > 1 and positions[count - 1] - positions[0] != count - 1
     # A long run is a scan, whose checks the pool can do while the caller uses the run before.
-    cdef bint in_passing = scattered or threads == 1 or count < 1024
+    cdef bint in_passing = threads > 0 and (scattered or threads == 1 or count < 1024)
     cdef bint requested = scattered and slots.cold
     for i in range(count):
         if not find_slot(slots, positions[i], &rows[i]) or rows[i].slot.data == NULL:
@@ -244,11 +247,12 @@ cdef bint locate_mapped(
         request_frames(rows, count)
         slots.cold = went_to_disk(slots)
     cdef int64_t earlier, clock = nanoseconds()
-    for i in range(min(count, LOOK_AHEAD)):
-        prefetch_frame(&rows[i])
+    cdef Py_ssize_t ahead = LOOK_AHEAD if in_passing else 3 * LOOK_AHEAD
+    for i in range(min(count, ahead)):
+        prefetch_frame(&rows[i], in_passing)
     for i in range(count):
-        if scattered and i + LOOK_AHEAD < count:
-            prefetch_frame(&rows[i + LOOK_AHEAD])
+        if scattered and i + ahead < count:
+            prefetch_frame(&rows[i + ahead], in_passing)
         elif not scattered:
             prefetch(rows[i].data + 2048, 256)
         read_length(&rows[i])
