@@ -1,7 +1,5 @@
 """Writing one file in another format. Parts are written side by side, and then joined."""
 
-import base64
-import datetime
 import gzip
 import json
 import os
@@ -9,35 +7,18 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from decimal import Decimal
 from functools import partial
 from typing import IO, Any
-
-import numpy as np
 
 from recordio.errors import InvalidTypeError, import_extra, storage_errors
 from recordio.interop.conversion import parts, progress
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.parts import Part, PartReader
 from recordio.interop.conversion.pieces import Piece, Runner
+from recordio.interop.json_forms import as_json
 from recordio.storage import durable
 
 TARGETS = ("jsonl", "parquet", "tfrecord")
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
-    if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return {"base64": base64.b64encode(value).decode()}
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if isinstance(value, datetime.timedelta | Decimal | complex):
-        return str(value)
-    raise TypeError(f"it has no form for a {type(value).__name__}")
 
 
 @contextmanager
@@ -53,7 +34,7 @@ def _whole_file(path: str) -> Iterator[IO[bytes]]:
 
 def _write_jsonl(part: Part, path: str) -> int:
     reader = PartReader(part)
-    encode = json.JSONEncoder(ensure_ascii=False, default=_as_json).encode
+    encode = json.JSONEncoder(ensure_ascii=False, default=as_json).encode
     with _whole_file(path) as file, reader.naming_refusals():
         packed = path.endswith(".gz")
         with gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file) as out:
