@@ -278,13 +278,13 @@ def test_a_dataset_is_sliced_joined_and_recompressed(tmp_path, out):
     data = tmp_path / "data"
     recordio.write(data, RECORDS, shard_records=70, compression="zstd")
     recordio.write(data, RECORDS[:2], "test")
-    assert convert(data, out, "train[:10%]", compression=None) == {"train": 30}
+    assert convert(data, out, select="train[:10%]", compression=None) == {"train": 30}
     assert convert(data, out, "extra", select="train[-1:]+test") == {"extra": 3}
     assert convert([data, data], out, "test") == {"test": 4}
     assert list(recordio.open(out, "all")) == RECORDS[:30] + RECORDS[-1:] + RECORDS[:2] * 3
     assert recordio.info(out).splits["train"].compression is None
     with pytest.raises(ValueError, match="--split to name it"):
-        convert(data, tmp_path / "other", "all")
+        convert(data, tmp_path / "other", select="all")
     with pytest.raises(ValueError, match="tset"):
         convert(data, tmp_path / "other", "tset")
 
@@ -345,7 +345,9 @@ def test_a_lone_shard_can_be_the_destination(source, tmp_path):
     ("dest", "options", "message"),
     [
         ("out.csv", {}, "isn't a format that can be written"),
-        ("out", {"split": "train[:5]"}, "only from a dataset"),
+        ("out", {"select": "train[:5]"}, "only from a dataset"),
+        ("out", {"split": "train[:5]"}, "pass it as select="),
+        ("out", {"split": "all"}, "pass it as select="),
         ("out", {"split": "../x"}, "can't be named"),
         ("out", {"delimiter": ";"}, "only for CSV"),
         ("out", {"types": {"n": "integer"}}, "must be one of"),

@@ -84,4 +84,4 @@ def test_one_file_holds_one_split(export, tmp_path):
     recordio.write(tmp_path / "data", [1], "test")
     with pytest.raises(ValueError, match="has the splits test, train"):
         export([2], "a.jsonl")
-    assert export([2], "a.jsonl", split="all").read_text() == "1\n2\n"
+    assert export([2], "a.jsonl", select="all").read_text() == "1\n2\n"

@@ -127,7 +127,7 @@ def test_a_tfds_folder_of_array_records_decodes_as_its_tfrecord_twin(
     info |= {"name": "c4", "fileFormat": "array_record"}
     (folder / "dataset_info.json").write_text(json.dumps(info))
     expected = list(recordio.open(original, "train[120:260]"))
-    assert converted(folder, split="train[120:260]") == expected
+    assert converted(folder, select="train[120:260]") == expected
 
 
 def test_a_folder_that_hugging_face_saved(tmp_path, converted):

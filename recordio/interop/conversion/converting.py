@@ -17,7 +17,7 @@ from recordio.interop.conversion.importing import Output
 from recordio.interop.conversion.options import FieldType, Format, ReadOptions
 from recordio.interop.conversion.pieces import Request, Runner
 from recordio.interop.conversion.progress import Display, terminal_display
-from recordio.interop.conversion.sources import name_and_selection, plan_sources
+from recordio.interop.conversion.sources import is_selection, plan_sources
 from recordio.interop.conversion.workers import LocalRunner
 from recordio.pipeline.chain import checked_seed
 from recordio.reading.columns import checked_columns
@@ -127,7 +127,11 @@ def convert(
         raise InvalidError(f"A {to} file takes no shard size, compression or metadata.")
     if not is_url(dest):
         _refuse_nesting(paths, dest)
-    split, select = name_and_selection(split, select)
+    if split is not None and is_selection(split):
+        raise InvalidError(
+            f"split is the name to write, which {split!r} can't be. To read only that much, pass "
+            f"it as select= (--select on the command line)."
+        )
     seed = None if shuffle is None else checked_seed(shuffle)
     with terminal_display(progress) as display, _runner(processes, ray, display) as run:
         job = destinations.Job(

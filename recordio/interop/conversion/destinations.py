@@ -92,9 +92,7 @@ def write_dataset(job: Job) -> dict[str, int]:
     sources = job.plan(replace(job.request, metadata_besides=known))
     for split in sources:
         if "+" in split:
-            raise InvalidError(
-                f"The selection spans {split}. Use --select, and --split to name it."
-            )
+            raise InvalidError(f"The selection spans {split}. Use --split to name it.")
         if check_split_name(split) in existing and mode == "create":
             raise refuse_existing(dest, split)
     write = _upload_splits if is_url(dest) else _write_splits

@@ -113,13 +113,9 @@ def _shaped(source: Source, options: ReadOptions) -> Source:
     return replace(source, pieces=pieces)
 
 
-def name_and_selection(split: str | None, select: str | None) -> tuple[str | None, str | None]:
-    """A split such as "train[:10%]" says both what to read and what to call it."""
-    if split is None or (split != "all" and not set("[+") & set(split)):
-        return split, select
-    if select is not None:
-        raise InvalidError(f"With select, split is the name to write, which {split!r} can't be.")
-    return None, split
+def is_selection(split: str) -> bool:
+    """Whether this is split text, such as "train[:10%]", and no mere name."""
+    return split == "all" or bool(set("[+") & set(split))
 
 
 def only_split(path: str, planned: dict[str, Source]) -> Source:
@@ -133,7 +129,9 @@ def plan_sample(
 ) -> dict[str, Source]:
     """The splits of a source, planned for reading no more than `limit` records."""
     request = Request(ReadOptions(**options), limit=limit)
-    return plan_sources([path], *name_and_selection(split, None), request)
+    if split is not None and is_selection(split):
+        return plan_sources([path], None, split, request)
+    return plan_sources([path], split, None, request)
 
 
 def read_source(
