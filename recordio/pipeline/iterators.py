@@ -1,11 +1,13 @@
 """Iterators, and the states that they save."""
 
 import json
+import operator
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from recordio import engine
 from recordio.arguments import whole_number
+from recordio.engine.kernels import crc32c
 from recordio.errors import InvalidError, PositionError, UnsupportedError
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.steps import Run, Step
@@ -16,11 +18,23 @@ else:
     from recordio.engine.portable.cursor import ListCursor
 
 _VERSION = 1
+# numpy's integers are how some checkpoint libraries hand numbers back.
+_encode = json.JSONEncoder(separators=(",", ":"), default=operator.index).encode
+
+
+def _checksum(key: str, position: str) -> int:
+    return crc32c(f"{key} {position}".encode())
 
 
 def pack_state(key: str, position: Any) -> dict[str, Any]:
-    plain = position if type(position) is int else json.loads(json.dumps(position))
-    return {"version": _VERSION, "fingerprint": key, "position": plain}
+    text = str(position) if type(position) is int else _encode(position)
+    plain = position if type(position) is int else json.loads(text)
+    return {
+        "version": _VERSION,
+        "fingerprint": key,
+        "position": plain,
+        "checksum": _checksum(key, text),
+    }
 
 
 def unpack_state(key: str, state: Any) -> Any:
@@ -30,14 +44,25 @@ def unpack_state(key: str, state: Any) -> Any:
         raise UnsupportedError(
             f"The state has version {state['version']!r}, and this release reads {_VERSION}."
         )
-    if "position" not in state or "fingerprint" not in state:
-        raise InvalidError("The state is incomplete: it needs a fingerprint and a position.")
+    if not {"fingerprint", "position", "checksum"} <= state.keys():
+        raise InvalidError(
+            "The state is incomplete: it needs a fingerprint, position and checksum."
+        )
     if state["fingerprint"] != key:
         raise InvalidError(
             "The state was saved from other data, another seed or another order of steps. "
             "To go on at some step regardless, call seek(step)."
         )
-    return json.loads(json.dumps(state["position"]))
+    try:
+        text = _encode(state["position"])
+    except (TypeError, ValueError, RecursionError):
+        text = ""
+    if state["checksum"] != _checksum(key, text):
+        raise InvalidError(
+            "The state was changed after it was saved: its position fails its checksum. "
+            "To go to another step, call seek(step)."
+        )
+    return json.loads(text)
 
 
 class PipelineIterator:
@@ -64,7 +89,7 @@ class PipelineIterator:
         raise NotImplementedError
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved state. One from other data or another seed is refused."""
+        """Go on from a saved state. One that was edited, or is from other data, is refused."""
         raise NotImplementedError
 
     def seek(self, step: int) -> None:
