@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from support import training
 from support.training import JOB_EPOCHS, JOB_RECORDS, write_numbered
 
@@ -40,3 +41,36 @@ def test_a_job_killed_on_two_ranks_and_resumed_on_three_sees_each_record_once(tm
         steps, visits = json.loads((tmp_path / f"result-{rank}.json").read_text())
         assert visits == [[1] * JOB_RECORDS] * JOB_EPOCHS
         assert steps == 2 * 11 - 6
+
+
+LEFT_OPEN = """
+import multiprocessing, os, sys
+import recordio
+from recordio.integrations.torch import Loader, PipelineDataset
+
+def begun():
+    batches = recordio.source(range(1000)).map(abs, threads=2).batch(4).prefetch()
+    fork = {"num_workers": 1, "multiprocessing_context": "fork"}
+    loaders = [Loader(batches, **fork), Loader(batches, **fork, persistent_workers=True)]
+    loaders += [Loader(batches), Loader(batches.filter(len)), PipelineDataset(batches)]
+    loops = list(map(iter, loaders))
+    assert [next(loop).tolist() for loop in loops] == [[0, 1, 2, 3]] * 5
+    return loops
+
+# Python clears each of these at another stage of its exit.
+in_main, os.kept, sys.kept, cycle = begun(), begun(), begun(), begun()
+cycle.append(cycle)
+del cycle
+print(*(child.pid for child in multiprocessing.active_children()))
+"""
+
+
+def test_loops_that_are_open_when_python_exits_raise_nothing_and_leave_no_worker():
+    command = [sys.executable, "-W", "ignore", "-c", LEFT_OPEN]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stderr) == (0, "")
+    workers = list(map(int, done.stdout.split()))
+    assert len(workers) >= 6
+    for pid in workers:
+        with pytest.raises(ProcessLookupError):
+            os.kill(pid, 0)
