@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 from recordio.arguments import one_of, whole_number
 from recordio.contents import DatasetInfo
@@ -44,7 +44,8 @@ def open(
 
     Args:
         path: A dataset's folder, or shard files: one, a list or a glob. Also a TFDS folder, or
-            TFRecord files, which make one split named "train". Compressed ones give a `Stream`.
+            TFRecord files, which make one split named "train". Compressed ones can only be read in
+            order, so their dataset refuses what needs a length or positions.
         split: Such as "train", "train[4:9]" or "train[:80%]+test". Optional if there is only one.
         threads: The most to read with, the caller's included. By default one per core, up to 8.
         io: "pread" reads with system calls, for file systems where mapping is unwise.
@@ -76,9 +77,9 @@ def open(
         return stored_dataset(remote_reader(remote, decoded, split, options), on_error)
     place = locate(path)
     if not isinstance(place, str | list) and place.compression:
-        from recordio.interop.tfrecord.opening import open_stream
+        from recordio.interop.tfrecord.opening import open_in_order
 
-        return cast(Dataset, open_stream(place, split, codec, defaults, options, skip))
+        return open_in_order(place, split, codec, defaults, options, skip)
     catalog = catalog_at(place, split, codec, defaults, skip)
     return stored_dataset(Reader(catalog, split, options), on_error)
 

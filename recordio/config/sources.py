@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 from recordio.config.tables import MODES, Kinds, Table, in_order
 from recordio.opening import open as open_dataset
-from recordio.pipeline import Dataset
+from recordio.pipeline import Dataset, Stream
+from recordio.pipeline.chain import wrap
 from recordio.pipeline.file_lists import files
-from recordio.pipeline.joining import Zip
+from recordio.pipeline.joining import StreamZip, Zip
 from recordio.pipeline.mixing import mix
+from recordio.pipeline.nodes import Node
 from recordio.pipeline.sources import steps_of
 from recordio.pipeline.steps import digest
 
@@ -96,7 +98,9 @@ class Sources:
             config.refuse(f"say which of {roots} to read, with source = {roots[0]!r}.")
         return roots[0]
 
-    def build(self, name: str, prepare: Callable[[str, Dataset], Dataset]) -> Dataset:
+    def build(
+        self, name: str, prepare: Callable[[str, Dataset], Dataset | Stream]
+    ) -> Dataset | Stream:
         """A source after `prepare`. A mix's sources are each prepared apart, and then mixed."""
         table = self.tables[name]
         if table.get(self._kinds[name]) is None:
@@ -112,7 +116,7 @@ class Sources:
         options = table.pick("source_key", "fill", "reweight")
         with table.blamed():
             seed = seed_for(self._seed, "mix", name)
-            mixed: Dataset = mix(members, weights, seed=seed, stop=stop, **options)
+            mixed: Dataset | Stream = mix(members, weights, seed=seed, stop=stop, **options)
         return mixed
 
     def _open(self, name: str) -> Dataset:
@@ -128,7 +132,10 @@ class Sources:
             if kind == "files":
                 return files({key: table.paths(given[key]) for key in given}, **options)
             sides = steps_of("zip", members)
-            return Dataset(Zip(sides, tuple(given), options.get("strict", True)))
+            # Not recordio.zip, which can't take a key named "strict".
+            make = Zip if all(isinstance(side, Node) for side in sides) else StreamZip
+            zipped: Dataset = wrap(make(sides, tuple(given), options.get("strict", True)), *members)
+            return zipped
 
 
 def _kind_of(table: Table) -> str:

@@ -33,7 +33,7 @@ _KEYS: Kinds = {
     "pad": int | float | Mapping,
     "prefetch": int,
 }
-_SHUFFLE_KEYS: Kinds = {"blocks": int, "block_size": int}
+_SHUFFLE_KEYS: Kinds = {"buffer": int, "blocks": int, "block_size": int}
 
 
 def from_config(
@@ -44,9 +44,10 @@ def from_config(
     rank: int | None = None,
     world_size: int | None = None,
 ) -> Dataset | Stream:
-    """Build the pipeline that a dict or a TOML file describes. With filters, it is a stream.
+    """Build the pipeline that a dict or a TOML file describes.
 
-    The stages are shard, decode, cache, shuffle, repeat, filter, batch and prefetch.
+    The stages are shard, decode, cache, shuffle, repeat, filter, batch and prefetch. Filters and
+    a buffered shuffle make the result a stream.
 
     Args:
         config: The description, or the path of a TOML file that holds it.
@@ -97,7 +98,7 @@ class _Stages:
         with table.blamed():
             return records.prefetch(whole_number("prefetch", table.get("prefetch", 2)))
 
-    def _prepare(self, name: str, records: Dataset) -> Dataset:
+    def _prepare(self, name: str, records: Dataset | Stream) -> Dataset | Stream:
         """The stages up to repeat, which each source of a mix goes through by itself."""
         table, graph = self._table, self._graph
         if self._ranks > 1:
@@ -114,15 +115,12 @@ class _Stages:
         if (shuffle := table.get("shuffle", True)) is not False:
             with table.blamed("shuffle"):
                 seed = seed_for(self._seed, "shuffle", name, self._rank)
-                how = {} if shuffle is True else shuffle
-                records = records.shuffle(
-                    seed, blocks=how.get("blocks"), block_size=how.get("block_size")
-                )
+                records = records.shuffle(seed, **({} if shuffle is True else shuffle))
         with table.blamed():
             epochs = table.get("epochs")
             return records.repeat(None if epochs is None else whole_number("epochs", epochs, 1))
 
-    def _cached(self, name: str, records: Dataset) -> Dataset:
+    def _cached(self, name: str, records: Dataset | Stream) -> Dataset | Stream:
         cache = self._table.get("cache", False)
         if isinstance(cache, bool):
             return records.cache() if cache else records

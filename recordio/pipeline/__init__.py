@@ -1,8 +1,8 @@
 """The input pipeline.
 
 `Dataset` and `Stream` (dataset.py, chain.py) are thin public handles on a tree of immutable,
-picklable steps. `wrap(step)` makes the handle, and `handle._step` gives the tree. To add a step,
-subclass one of these:
+picklable steps. `wrap(step, *origins)` makes the handle, and `handle._step` gives the tree. Ask the
+tree, not the handle, whether it can be indexed. To add a step, subclass one of these:
 
 `Step` (steps.py) can only be iterated. Its one method, `stream(run, state)`, is a generator of
 `(record, state after it)`. A state is an immutable JSON value, cheap to build, and None means the

@@ -4,24 +4,31 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline import order, repeating, streams
 from recordio.pipeline.iterators import PipelineIterator, StreamIterator
 from recordio.pipeline.nodes import Node
+from recordio.pipeline.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
 from recordio.pipeline.steps import Step
 
 if TYPE_CHECKING:
     from recordio.pipeline.dataset import Dataset
 
+_STORE_FIRST = "Put it first, store the result with cache(path), and distribute that."
 
-def wrap(step: Step) -> Any:
-    """The public handle on a step: a Dataset if it can be indexed, and a Stream if not."""
-    from recordio.pipeline.dataset import Dataset
 
-    return Dataset(step) if isinstance(step, Node) else Stream(step)
+def wrap(step: Step, *origins: "Chain") -> Any:
+    """The public handle on a step. It is a Dataset if it has positions, or all its origins are."""
+    from recordio.pipeline.dataset import Dataset, InOrderDataset
+
+    if isinstance(step, Node):
+        return Dataset(step)
+    if origins and all(isinstance(origin, Dataset) for origin in origins):
+        return InOrderDataset(step)
+    return Stream(step)
 
 
 def checked_seed(seed: Any) -> int:
@@ -39,7 +46,7 @@ class Chain:
 
     def _then(self, indexed: Callable[..., Step], plain: Callable[..., Step], *more: Any) -> Self:
         make = indexed if isinstance(self._step, Node) else plain
-        return cast(Self, wrap(make(self._step, *more)))
+        return cast(Self, wrap(make(self._step, *more), self))
 
     def repeat(self, n: int | None = None) -> Self:
         """`n` epochs, or no end. Every shuffle before this step gives each epoch a new order."""
@@ -57,7 +64,7 @@ class Chain:
     def limit(self, n: int | None) -> Self:
         """At most `n` records. None means no limit."""
         if n is None:
-            return cast(Self, wrap(self._step))
+            return cast(Self, wrap(self._step, self))
         return self._then(order.Limit, streams.Limit, whole_number("n", n))
 
     @overload
@@ -69,11 +76,13 @@ class Chain:
     def time_limit(self, seconds: float | None) -> "Self | Stream":
         """Start no read later than `seconds` after the first. None changes nothing."""
         if seconds is None:
-            return cast(Self, wrap(self._step))
+            return cast(Self, wrap(self._step, self))
         if isinstance(seconds, bool) or not isinstance(seconds, numbers.Real):
             raise InvalidTypeError(f"seconds must be a number or None, not {seconds!r}.")
         if seconds < 0 or math.isnan(seconds):
             raise InvalidError(f"seconds must be at least 0, not {seconds}.")
+        advice = "Use limit(), or have one rank tell the others when to stop."
+        refuse_after_distribute(self._step, "time_limit()", advice)
         return Stream(streams.TimeLimit(self._step, float(seconds)))
 
     def map(
@@ -100,25 +109,29 @@ class Chain:
         seed = None if seed is None else checked_seed(seed)
         task = tasks.Task(fn, seed, setup, teardown)
         mapper = mapping.Mapper(task, threads, processes, on_error, max_errors)
-        if mapper.skip_log and self._step.distributed:
-            raise InvalidError(
-                "Skipping a whole step would put this rank out of step with the others. Put "
-                'map(on_error="skip") before distribute(), which masks the records that fail.'
-            )
+        if mapper.skip_log:
+            advice = "Put it before distribute(), which masks the records that fail."
+            refuse_after_distribute(self._step, 'map(on_error="skip")', advice)
         return self._then(mapping.Map, mapping.StreamMap, mapper)
 
     def filter(self, predicate: Callable[[Any], Any]) -> "Stream":
         """The records for which `predicate` is true. `Dataset.where` keeps them indexable."""
+        advice = (
+            "Choose the records with where() before distribute(), or clear their mask in map()."
+        )
+        refuse_after_distribute(self._step, "filter()", advice)
         return Stream(streams.Filter(self._step, predicate))
 
     def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> "Stream":
         """Replace each record with all the records that `fn(record)` yields."""
+        refuse_after_distribute(self._step, "flat_map()", _STORE_FIRST)
         return Stream(streams.FlatMap(self._step, fn))
 
     def unbatch(self) -> "Stream":
         """Split each batch into records along its first axis."""
         from recordio.pipeline.columns import Unbatch
 
+        refuse_after_distribute(self._step, "unbatch()", "For single records, use shard() instead.")
         return Stream(Unbatch(self._step))
 
     def pack(
@@ -139,6 +152,7 @@ class Chain:
         """
         from recordio.pipeline.packing import Pack
 
+        refuse_after_distribute(self._step, "pack()", _STORE_FIRST)
         return Stream(Pack(self._step, length, fields, method, bins, pad))
 
     def windows(
@@ -160,6 +174,7 @@ class Chain:
         """
         from recordio.pipeline import windows
 
+        refuse_after_distribute(self._step, "windows()", "Put it before distribute().")
         cutter = windows.Cutter(field, size, stride, drop_remainder, pad, mask_key)
         return self._then(windows.Windows, windows.StreamWindows, cutter, lengths)
 
@@ -194,7 +209,7 @@ class Chain:
 
         size, collator = whole_number("n", n, least=1), batching.Collator(pad, collate)
         if drop_remainder and isinstance(self._step, Node) and self._step.lossy:
-            return cast(Self, wrap(batching.FullBatch(self._step, size, collator)))
+            return cast(Self, wrap(batching.FullBatch(self._step, size, collator), self))
         return self._then(
             batching.Batch, batching.StreamBatch, size, bool(drop_remainder), collator
         )
@@ -204,7 +219,7 @@ class Chain:
         from recordio.pipeline import prefetching
 
         if not whole_number("n", n):
-            return cast(Self, wrap(self._step))
+            return cast(Self, wrap(self._step, self))
         return self._then(prefetching.Prefetch, prefetching.StreamPrefetch, int(n))
 
     @overload
@@ -223,6 +238,8 @@ class Chain:
 
         order.require_end(self._step, "cache()")
         if path is not None:
+            advice = "They would also share one rank's batches. Put it before distribute()."
+            refuse_after_distribute(self._step, "cache(path)", advice)
             return wrap(disk_cache.DiskCache(self._step, path))
         return self._then(memory_cache.Cache, memory_cache.StreamCache)
 
@@ -271,7 +288,7 @@ class Chain:
         return type(self), (self._step,)
 
 
-class Stream(Chain):
+class Stream(WithoutPositions, Chain):
     """Records that can be iterated, again and again, but have no length and no positions."""
 
     def __iter__(self) -> PipelineIterator:
@@ -293,43 +310,5 @@ class Stream(Chain):
         size = whole_number("buffer", buffer, least=1)
         return Stream(BufferShuffle(self._step, checked_seed(seed), size))
 
-    # Hidden, so that a type checker reports these calls.
-    if not TYPE_CHECKING:
-
-        def distribute(self, *arguments: Any, **options: Any) -> NoReturn:
-            """Needs a dataset: raises, and says how to reorder the chain."""
-            refuse_stream(self._step, "distribute()")
-
-        def where(self, *arguments: Any, **options: Any) -> NoReturn:
-            """Needs a dataset: raises, and says how to reorder the chain."""
-            refuse_stream(self._step, "where()", "use filter()")
-
-        def read(self, indices: Any) -> NoReturn:
-            """Needs a dataset: raises, and says how to reorder the chain."""
-            refuse_stream(self._step, "read()")
-
-        def locate(self, position: int) -> NoReturn:
-            """Needs a dataset: raises, and says how to reorder the chain."""
-            refuse_stream(self._step, "locate()")
-
-        def __getitem__(self, key: Any) -> NoReturn:
-            refuse_stream(self._step, "indexing", "use limit() or shard()")
-
     def __repr__(self) -> str:
         return f"<recordio.Stream {self._step!r}>"
-
-
-def refuse_stream(step: Step, call: str, otherwise: str = "") -> NoReturn:
-    """Name the step that made a stream of the records, and the ways round it."""
-    while inner := [parent for parent in step.inputs if not isinstance(parent, Node)]:
-        step = inner[0]
-    if step.advice:
-        raise InvalidTypeError(f"{call} needs a dataset, but {step.advice}")
-    ways = [f"put {call} before {step.name}()" if step.inputs else "start from recordio.source()"]
-    if step.name == "filter":
-        ways.append("use where() in place of filter()")
-    ways += ["store the stream first with cache(path)", otherwise]
-    raise InvalidTypeError(
-        f"{call} needs a dataset, but {step.name}() made this a stream. "
-        f"Either {', or '.join(filter(None, ways))}."
-    )

@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, NoReturn, overload
 
 import numpy as np
 
@@ -12,14 +12,18 @@ from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline import order
 from recordio.pipeline.chain import Chain, Stream, checked_seed
 from recordio.pipeline.indexing import checked_slice, position_of, positions_of
-from recordio.pipeline.iterators import DatasetIterator, PipelineIterator
+from recordio.pipeline.iterators import DatasetIterator, PipelineIterator, StreamIterator
 from recordio.pipeline.nodes import Node, Rows
+from recordio.pipeline.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
 from recordio.pipeline.steps import Run
 from recordio.planner import FileInstruction
 
 
 class Dataset(Chain, Sequence[Any]):
-    """A lazy, picklable sequence of records. Slices and lists of positions give lazy views."""
+    """A lazy, picklable sequence of records. Slices and lists of positions give lazy views.
+
+    One that can only be read in order, such as gzipped TFRecord, refuses what needs positions.
+    """
 
     _step: Node
     _run: Run | None = None
@@ -124,6 +128,8 @@ class Dataset(Chain, Sequence[Any]):
             if blocks is not None or block_size is not None:
                 raise InvalidError("Pass either buffer= or blocks=, not both.")
             return Stream(self._step).shuffle(seed, buffer=buffer)
+        if not isinstance(self._step, Node):
+            refuse_stream(self._step, "shuffle()", "pass buffer=n to shuffle approximately")
         if blocks is None:
             if block_size is not None:
                 raise InvalidError("block_size= needs blocks=, the number to read at a time.")
@@ -149,6 +155,7 @@ class Dataset(Chain, Sequence[Any]):
         from recordio.pipeline.views import matching_positions
 
         order.require_end(self._step, "where()")
+        refuse_after_distribute(self._step, "where()", "Put it before distribute().")
         positions = matching_positions(self._step, predicate, path, threads, processes)
         return Dataset(order.Select(self._step, positions))
 
@@ -159,20 +166,20 @@ class Dataset(Chain, Sequence[Any]):
         rank: int | None = None,
         world_size: int | None = None,
         remainder: Literal["pad", "drop"] = "pad",
-        drop_remainder: bool = False,
         pad: Any = None,
         collate: Callable[[list[Any]], Any] | None = None,
     ) -> "Dataset":
         """This rank's share of each global batch, as `(batch, mask)`.
 
         Every rank gets the same number of steps of the same size. `mask` is False for padding and
-        skipped records. `remainder="drop"`, or `drop_remainder`, drops a short last step.
+        skipped records. `remainder="drop"` drops a short last step.
         """
         from recordio.pipeline.batching import Collator
         from recordio.pipeline.distributing import Distribute
 
+        refuse_after_distribute(self._step, "distribute()", "Call it once, for all the ranks.")
         size = whole_number("global_batch_size", global_batch_size, least=1)
-        drop = one_of("remainder", remainder, ("pad", "drop")) == "drop" or bool(drop_remainder)
+        drop = one_of("remainder", remainder, ("pad", "drop")) == "drop"
         return Dataset(Distribute(self._step, size, drop, Collator(pad, collate), rank, world_size))
 
     def close(self) -> None:
@@ -191,7 +198,23 @@ class Dataset(Chain, Sequence[Any]):
     def _repr_html_(self) -> str:
         from recordio.interop.preview import notebook_html
 
-        return notebook_html(self)
+        return notebook_html(self, in_order=not isinstance(self._step, Node))
 
     def __repr__(self) -> str:
         return f"<recordio.Dataset {self._step!r}>"
+
+
+class InOrderDataset(WithoutPositions, Dataset):
+    """Like a file that can't seek: what a call returns depends on the call, never on the data."""
+
+    _step: Any
+
+    def __iter__(self) -> PipelineIterator:
+        return StreamIterator(self._step)
+
+    @property
+    def plan(self) -> NoReturn:
+        refuse_stream(self._step, "plan")
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> NoReturn:
+        refuse_stream(self._step, "Export to Arrow")

@@ -255,4 +255,4 @@ def mix(
         labels = (Label(name, source_key, fill or {}) for name in names)
         steps = list(map(labelled, steps, labels))
     make = Mix if all(isinstance(step, Node) for step in steps) else StreamMix
-    return cast(Dataset | Stream, wrap(make(steps, recipe)))
+    return cast(Dataset | Stream, wrap(make(steps, recipe), *sources.values()))

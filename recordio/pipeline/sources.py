@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, cast, overload
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.chain import Chain, Stream, refuse_stream, wrap
+from recordio.pipeline.chain import Chain, Stream, wrap
 from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.nodes import Node
+from recordio.pipeline.refusals import refuse_stream
 from recordio.pipeline.steps import Step
 from recordio.pipeline.streams import Generated
 
@@ -30,7 +31,7 @@ def source(sequence: Any) -> Dataset:
     if isinstance(sequence, Stream):
         refuse_stream(sequence._step, "source()")
     if isinstance(sequence, Dataset):
-        return Dataset(sequence._step)
+        return type(sequence)(sequence._step)
     if isinstance(sequence, str | bytes):
         raise InvalidTypeError("source() takes a sequence of records. For a path, use open().")
     indexable = hasattr(sequence, "__getitem__") and hasattr(sequence, "__len__")
@@ -76,7 +77,8 @@ def zip(
         raise InvalidError("zip() takes its inputs either all by position or all by name.")
     steps = steps_of("zip()", inputs or named.values())
     make = Zip if all(isinstance(step, Node) for step in steps) else StreamZip
-    return cast(Dataset | Stream, wrap(make(steps, tuple(named), bool(strict))))
+    step = make(steps, tuple(named), bool(strict))
+    return cast(Dataset | Stream, wrap(step, *inputs, *named.values()))
 
 
 @overload
@@ -91,4 +93,4 @@ def concat(*inputs: Dataset | Stream) -> Dataset | Stream:
     if any(step.endless and getattr(step, "length", None) is None for step in steps[:-1]):
         raise InvalidError("concat() would never get past an input that repeats for ever.")
     make = Concat if all(isinstance(step, Node) for step in steps) else StreamConcat
-    return cast(Dataset | Stream, wrap(make(steps)))
+    return cast(Dataset | Stream, wrap(make(steps), *inputs))

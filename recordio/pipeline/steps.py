@@ -139,7 +139,7 @@ class Step:
     """Whether each record is one of the first input's, so that its spec holds."""
     skip_log: SkipLog | None = None
     advice = ""
-    """Why a source is a stream and what to do about it, where the usual advice is no help."""
+    """Why a source has no positions and what to do about it, where the usual advice is no help."""
     volatile = False
     """Whether `lazy` values may change between iterations, as when a cache is deleted."""
 

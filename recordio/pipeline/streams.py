@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.nodes import Node, Rows, name_record
 from recordio.pipeline.repeating import inner_epoch
 from recordio.pipeline.skipping import from_user
 from recordio.pipeline.steps import Items, Run, Step, digest, function_name
@@ -62,10 +65,41 @@ class Filter(Passing):
         self._predicate = predicate
 
     def stream(self, run: Run, state: Any) -> Items:
+        (parent,) = self.inputs
+        if isinstance(parent, Node):
+            return self._of_dataset(parent, run, state)
+        return self._of_stream(parent, run, state)
+
+    def _of_dataset(self, parent: Node, run: Run, state: Any) -> Items:
+        node, start = (parent, 0) if state is None else parent.restore(state)
+        predicate, save = self._predicate, node.save
+        for first, records in node.scan(run, range(start, node.end)):
+            for index, record in enumerate(records, first):
+                try:
+                    if not predicate(record):
+                        continue
+                except Exception as error:
+                    place = node.locate(Rows(np.array([index], np.int64), run.epoch, run.epoch))
+                    self._blame(error, name_record(index, place))
+                yield record, save(index + 1)
+        run.limited = node.limited
+
+    def _of_stream(self, parent: Step, run: Run, state: Any) -> Items:
         predicate = self._predicate
-        for item in self.inputs[0].stream(run, state):
-            if predicate(item[0]):
-                yield item
+        for index, item in enumerate(parent.stream(run, state)):
+            try:
+                if not predicate(item[0]):
+                    continue
+            except Exception as error:
+                # The state is the input's, which holds no count of the records before it.
+                since = "" if state is None else ", counting from where the loop resumed"
+                self._blame(error, name_record(index) + since)
+            yield item
+
+    def _blame(self, caught: Exception, record: str) -> NoReturn:
+        error = from_user(caught)
+        error.add_note(f"In filter({self.settings[0]}), on {record}.")
+        raise error
 
 
 class TimeLimit(Passing):

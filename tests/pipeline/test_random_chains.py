@@ -70,6 +70,11 @@ def cut(records, size, drop):
     return [group for group in groups if len(group) == size or not drop]
 
 
+NOT_AFTER_DISTRIBUTE = {
+    f"step_{name}" for name in ("skip", "filter", "flat_map", "distribute", "pack", "windows")
+}
+
+
 class Chain:
     """`shuffled` is set while later epochs differ from the first."""
 
@@ -92,6 +97,8 @@ class Chain:
     def grow(self, depth):
         for _ in range(depth):
             steps = [name for name in dir(self) if name.startswith("step_")]
+            if is_distributed(self.real):
+                steps = [name for name in steps if name not in NOT_AFTER_DISTRIBUTE]
             getattr(self, self.rng.choice(steps))(self.rng, self.real)
         return self
 
@@ -144,8 +151,6 @@ class Chain:
         self.then(mapped, lambda records: [triple(x) for x in records])
 
     def step_skip(self, rng, real):
-        if is_distributed(real):
-            return
         skipping = real.map(fail_on_fives, on_error="skip", max_errors=None).time_limit(1e6)
         self.then(skipping, lambda records: [x for x in records if x % 5])
 
@@ -162,7 +167,7 @@ class Chain:
     def step_batch(self, rng, real):
         size, drop = rng.randint(1, 4), rng.random() < 0.3
         batches = real.batch(size, drop)
-        if rng.random() < 0.3:
+        if rng.random() < 0.3 and not is_distributed(real):
             self.then(
                 batches.unbatch().map(int), lambda r: [x for g in cut(r, size, drop) for x in g]
             )

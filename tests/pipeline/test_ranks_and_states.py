@@ -71,7 +71,35 @@ def test_distribute_takes_the_options_of_batch():
         ([[1, 0], [2, 3]], [True, True]),
         ([[4], [4]], [True, False]),
     ]
-    assert listed(ragged.distribute(2, collate=len, drop_remainder=True)) == [(2, [True, True])]
+    assert listed(ragged.distribute(2, collate=len, remainder="drop")) == [(2, [True, True])]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda steps: steps.filter(bool),
+        lambda steps: steps.where(bool),
+        lambda steps: steps.flat_map(list),
+        lambda steps: steps.unbatch(),
+        lambda steps: steps.pack(4),
+        lambda steps: steps.windows("x", 2),
+        lambda steps: steps.time_limit(5),
+        lambda steps: steps.map(len, on_error="skip"),
+        lambda steps: steps.cache("shared"),
+        lambda steps: steps.distribute(2),
+    ],
+)
+def test_a_step_that_could_put_ranks_out_of_step_is_refused_after_distribute(step):
+    steps = numbers(9).distribute(4)
+    for later in steps, steps.map(tuple).prefetch(), recordio.zip(numbers(3), steps):
+        with pytest.raises(ValueError, match=r"after distribute\(\) could .* step\. [A-Z]"):
+            step(later)
+
+
+def test_steps_that_keep_the_counts_equal_may_follow_distribute():
+    for rank in range(3):
+        steps = numbers(9).distribute(4, rank=rank, world_size=3).time_limit(None).cache()
+        assert len(list(steps.shuffle(0).repeat(3).limit(8).batch(2).prefetch())) == 4
 
 
 @pytest.mark.parametrize("world_size", [1, 2, 5])
@@ -165,6 +193,38 @@ def test_a_malformed_state_is_refused_and_leaves_the_iterator_where_it_was():
     with pytest.raises(IndexError):
         iterator.seek(6)
     assert list(iterator) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        recordio.stream(lambda: range(9)),
+        numbers(9).filter(bool),
+        numbers(9).shuffle(0, buffer=3).batch(2),
+        numbers(9).batch(2).repeat(2),
+        recordio.mix({"a": numbers(9), "b": numbers(5)}),
+    ],
+)
+def test_an_edited_position_is_refused_when_it_is_loaded(pipeline):
+    expected = listed(pipeline)
+    iterator = iter(pipeline)
+    next(iterator)
+    good = iterator.state_dict()
+    next(iterator)
+    later = iterator.state_dict()["position"]
+    for position in later, -1, 0, True, "1", None, [], [1, 2, 3], {"a": 1}, {1}, 1.0:
+        with pytest.raises(recordio.Error, match=r"changed after it was saved.*seek"):
+            iterator.load_state_dict({**good, "position": position})
+    assert listed(iterator) == expected[2:]
+
+
+def test_a_state_whose_numbers_come_back_from_numpy_still_loads():
+    iterator = iter(numbers(5))
+    next(iterator)
+    state = {k: np.int64(v) if type(v) is int else v for k, v in iterator.state_dict().items()}
+    resumed = iter(numbers(5))
+    resumed.load_state_dict(state)
+    assert list(resumed) == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("pipeline", [numbers(3), recordio.stream(lambda: range(3))])

@@ -52,6 +52,21 @@ def test_an_option_is_spelled_the_same_in_python_and_on_the_command_line():
         assert {p.opts[0].lstrip("-").replace("-", "_") for p in parameters} == in_python
 
 
+def test_an_option_is_spelled_the_same_in_python_and_in_a_configuration():
+    def options(call):
+        parameters = inspect.signature(call).parameters.values()
+        return {p.name for p in parameters if p.kind is p.KEYWORD_ONLY} - {"seed"}
+
+    def keys(pattern):
+        facts = (re.fullmatch(f".* reads {pattern}", fact) for fact in listed("recordio"))
+        return {match[1] for match in facts if match}
+
+    for kind, call in {"files": recordio.files, "zip": recordio.zip, "mix": recordio.mix}.items():
+        assert keys(rf"sources\.NAME\.(\w+) with {kind}") == {kind, *options(call)}
+    assert keys(r"sources\.NAME\.(\w+) with path") == {"path", "split", *options(recordio.open)}
+    assert keys(r"shuffle\.(\w+)") == options(recordio.Dataset.shuffle)
+
+
 def test_the_reference_has_every_name_and_each_call_with_all_its_options():
     code = re.findall(r"`([^`\n]+)`", API)
     words = {word for span in code for word in re.findall(r"\w+", span)}

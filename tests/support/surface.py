@@ -21,6 +21,7 @@ import typer
 from typer.testing import CliRunner
 
 import recordio
+from recordio.config import calls, graph, sources, stages
 from recordio_cli import output
 from recordio_cli.main import build_app
 
@@ -127,6 +128,15 @@ def command_facts():
         yield " ".join(["recordio", name, *arguments])
 
 
+def config_facts():
+    tables = {"": stages._KEYS, "shuffle.": stages._SHUFFLE_KEYS}
+    tables |= {"steps.NAME.": graph._STEP_KEYS, "filters.NAME.": calls.FILTER_KEYS}
+    for above, keys in tables.items():
+        yield from (f"recordio.from_config reads {above}{key}" for key in keys)
+    for kind, keys in sources._KINDS.items():
+        yield from (f"recordio.from_config reads sources.NAME.{key} with {kind}" for key in keys)
+
+
 def keys_in(value, above=""):
     if isinstance(value, list):
         for item in value:
@@ -164,7 +174,7 @@ def current(module):
     facts = set(module_facts(module))
     if module == "recordio":
         with tempfile.TemporaryDirectory() as folder:
-            facts |= {*command_facts(), *json_facts(Path(folder))}
+            facts |= {*command_facts(), *config_facts(), *json_facts(Path(folder))}
     return facts
 
 

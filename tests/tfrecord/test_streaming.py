@@ -1,4 +1,4 @@
-"""Compressed TFRecord files, as streams."""
+"""Compressed TFRecord files, which are read in order."""
 
 import gzip
 import pickle
@@ -60,14 +60,34 @@ def test_a_stream_resumes_after_any_record(files):
         lambda path: recordio.open(path, "train[:2]"),
     ],
 )
-def test_what_a_stream_cannot_do_names_convert(files, use):
+def test_what_it_cannot_do_names_convert(files, use):
     with pytest.raises(recordio.Error, match="recordio convert"):
         use(files)
 
 
-def test_a_stream_answers_to_every_name_that_a_dataset_has(files):
-    names = {name for name in dir(recordio.Dataset) if not name.startswith("_")}
-    assert names <= set(dir(recordio.open(files)))
+def test_it_is_a_dataset_wherever_the_types_say_so(files, tmp_path_factory):
+    ds, plain = recordio.open(files), recordio.source(range(12))
+    mixed = recordio.mix({"a": ds, "b": plain})
+    joined = [recordio.zip(a=ds, b=plain), recordio.concat(plain, ds), mixed, recordio.source(ds)]
+    for each in ds, ds.limit(None).map(len).repeat(2).batch(2).cache().prefetch(0), *joined:
+        assert isinstance(each, recordio.Dataset)
+        assert next(iter(each)) is not None
+    for each in ds.filter(bool), ds.shuffle(0, buffer=2), recordio.zip(ds, plain.filter(bool)):
+        assert not isinstance(each, recordio.Dataset)
+    assert RECORDS[5] in ds
+    assert ds.cache(tmp_path_factory.mktemp("cache") / "all")[-1] == RECORDS[-1]
+    assert "read in order" in ds._repr_html_()
+    assert "Error" not in ds._repr_html_()
+
+
+def test_a_configuration_zips_and_shuffles_it(files):
+    sources = {"a": {"path": files}, "b": {"path": files}, "both": {"zip": ["a", "b"]}}
+    config = {"sources": sources, "epochs": 1}
+    with pytest.raises(recordio.Error, match=r"at shuffle: .*recordio convert.*buffer"):
+        recordio.from_config(config)
+    pairs = list(recordio.from_config({**config, "shuffle": {"buffer": 5}}))
+    assert [pair["a"] for pair in pairs] == [pair["b"] for pair in pairs] != RECORDS
+    assert sorted(pair["a"] for pair in pairs) == sorted(RECORDS)
 
 
 def test_memory_stays_bounded_however_much_the_file_holds(tmp_path):

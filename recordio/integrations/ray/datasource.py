@@ -14,9 +14,9 @@ from recordio.errors import InvalidTypeError
 from recordio.integrations.arrow import untyped_batches
 from recordio.integrations.ray.blocks import to_block
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.chain import refuse_stream
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.order import require_end
+from recordio.pipeline.refusals import refuse_stream
 from recordio.pipeline.stored import Stored
 from recordio.reading.selection import Selection
 from recordio.reading.source import Positions
@@ -33,7 +33,7 @@ class Datasource(ray.data.Datasource):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        if isinstance(dataset, Stream):
+        if isinstance(dataset, Dataset | Stream) and not isinstance(dataset._step, Node):
             refuse_stream(dataset._step, "Datasource()")
         if not isinstance(dataset, Dataset):
             raise InvalidTypeError(

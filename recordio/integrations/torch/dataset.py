@@ -11,6 +11,7 @@ from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.tensors import with_tensors
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.iterators import unpack_state
+from recordio.pipeline.nodes import Node
 from recordio.pipeline.workers import SKIPPED, worker_steps
 
 
@@ -44,7 +45,7 @@ class PipelineDataset(IterableDataset):
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         if info:
             refuse_nested_processes(pipeline)
-        if not isinstance(pipeline, Dataset):
+        if not isinstance(pipeline._step, Node):
             workers = 1  # a stream can't be divided, so the first worker runs it alone
         return _WorkerIterator(pipeline, worker, workers, int(self._epoch))
 

@@ -13,6 +13,7 @@ from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.turns import Answer, Start, Steps, Turns, unchanged
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.iterators import unpack_state
+from recordio.pipeline.nodes import Node
 from recordio.pipeline.workers import SKIPPED
 
 _PIPELINE_DOES = {
@@ -55,7 +56,7 @@ class Loader:
                 f"Loader takes no {name}=. Use the pipeline's {_PIPELINE_DOES[name]}."
             )
         workers = whole_number("num_workers", num_workers)
-        self._workers = workers if isinstance(pipeline, Dataset) else min(workers, 1)
+        self._workers = workers if isinstance(pipeline._step, Node) else min(workers, 1)
         if workers:
             refuse_nested_processes(pipeline)
         self._options = options

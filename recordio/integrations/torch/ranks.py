@@ -1,7 +1,7 @@
 """Finding which share of a pipeline belongs to this process."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
 import torch.distributed
 
@@ -51,9 +51,7 @@ class Placement:
 
     def length(self) -> int:
         """Every rank takes the same number of steps."""
-        if not hasattr(self.pipeline, "__len__"):
-            raise InvalidTypeError("A stream has no length.")
-        return len(self.pipeline)
+        return len(cast(Dataset, self.pipeline))
 
 
 def refuse_nested_processes(pipeline: Dataset | Stream) -> None:

@@ -78,7 +78,7 @@ def page_html(title: str, sample: Sample) -> str:
     return "<!doctype html>\n" + tag("html", head, tag("body", *body, class_=_CLASSES), lang="en")
 
 
-def notebook_html(dataset: Any) -> str:
+def notebook_html(dataset: Any, in_order: bool = False) -> str:
     """The first few records of a Dataset. A failure to read them is shown, and not raised."""
     sample = Sample(_NOTEBOOK_RECORDS)
     try:
@@ -86,12 +86,17 @@ def notebook_html(dataset: Any) -> str:
             sample.length = len(dataset)
         except InvalidTypeError:
             sample.length = None
-        first = range(_NOTEBOOK_RECORDS)[: sample.length]
-        sample.take(sample.at(dataset, list(first)), _NOTEBOOK_RECORDS)
+        if in_order:
+            with iter(dataset) as records:
+                sample.take(enumerate(records), _NOTEBOOK_RECORDS)
+        else:
+            first = range(_NOTEBOOK_RECORDS)[: sample.length]
+            sample.take(sample.at(dataset, list(first)), _NOTEBOOK_RECORDS)
     except Exception as error:
         # The user's own map functions run here, and may raise anything.
         sample.problems.append(f"{type(error).__name__}: {error}")
-    length = "endless" if sample.length is None else f"length {sample.length:,}"
+    uncounted = "read in order" if in_order else "endless"
+    length = uncounted if sample.length is None else f"length {sample.length:,}"
     heading = tag("p", tag("code", values.clipped(repr(dataset))), " ", note(length))
     shown = [sample.summary.html(), _records(sample)] if sample.rows else []
     style = tag("style", Html(STYLE))

@@ -24,8 +24,8 @@ from recordio.interop.tfrecord.codecs import (
 from recordio.interop.tfrecord.numbering import missing_files
 from recordio.interop.tfrecord.sequential import Fault, Run, read_through
 from recordio.interop.tfrecord.sources import LOOSE_SPLIT, Source
-from recordio.interop.tfrecord.streaming import Compressed, CompressedStream, only_in_order
-from recordio.pipeline import Stream
+from recordio.interop.tfrecord.streaming import Compressed, only_in_order
+from recordio.pipeline.dataset import InOrderDataset
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.reading.selection import Selection
@@ -100,20 +100,20 @@ def first_payloads(source: Source, count: int = SAMPLE_SIZE) -> list[bytes]:
     return found
 
 
-def open_stream(
+def open_in_order(
     source: Source,
     split: Split | None,
     codec: str | None,
     defaults: Defaults,
     options: ReadOptions,
     skip: bool,
-) -> Stream:
+) -> InOrderDataset:
     if split is not None and split_text(split).strip() not in (LOOSE_SPLIT, "all"):
         raise InvalidError(f"Can't open the split {split_text(split)!r}: {only_in_order(source)}")
     _warn_of_missing_files(source)
     sample = partial(first_payloads, source)
     recipe = fitted(codec or "bytes", checked_defaults(defaults), source.path, sample)
-    return CompressedStream(Compressed(source, recipe, options, skip))
+    return InOrderDataset(Compressed(source, recipe, options, skip))
 
 
 def measure(source: Source) -> DatasetInfo:

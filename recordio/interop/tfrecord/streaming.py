@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any, NoReturn, Self
+from typing import Any
 
 from recordio.errors import CorruptionError, Error, InvalidError
 from recordio.interop.tfrecord.codecs import Codec
 from recordio.interop.tfrecord.offsets import sampled_digest
 from recordio.interop.tfrecord.sequential import Fault, Run, read_through
 from recordio.interop.tfrecord.sources import LOOSE_SPLIT, Source
-from recordio.pipeline import Stream, steps
-from recordio.pipeline.chain import refuse_stream
+from recordio.pipeline import steps
 from recordio.pipeline.skipping import Failure, SkipLog
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Decoder
@@ -84,32 +83,3 @@ class Compressed(steps.Step):
 
     def __repr__(self) -> str:
         return f"{os.path.basename(self._source.path)!r}, fingerprint={self.fingerprint[:16]!r}"
-
-
-class CompressedStream(Stream):
-    """What `open` gives. Users expect a dataset there, so each way of finding out is explained."""
-
-    def _then(self, *arguments: Any) -> Self:
-        return type(self)(super()._then(*arguments)._step)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __len__(self) -> NoReturn:
-        refuse_stream(self._step, "len()")
-
-    @property
-    def plan(self) -> NoReturn:
-        refuse_stream(self._step, "plan")
-
-    def index(self, *arguments: Any) -> NoReturn:
-        refuse_stream(self._step, "index()")
-
-    def count(self, value: Any) -> NoReturn:
-        refuse_stream(self._step, "count()")
-
-    def __getitems__(self, indices: Any) -> NoReturn:
-        refuse_stream(self._step, "indexing")
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> NoReturn:
-        refuse_stream(self._step, "export to Arrow")
