@@ -89,8 +89,10 @@ class _Verifier:
                 self._advance(self._quick)
                 self._results[number] = self._check(self._members[number])
 
-        for worker in [self._pool.submit(work) for _ in range(self._threads)]:
-            worker.result()
+        helpers = [self._pool.submit(work) for _ in self._members[1 : self._threads]]
+        work()
+        for helper in helpers:
+            helper.result()
         return [self._results[number] for number in range(len(self._members))]
 
     def close(self) -> None:

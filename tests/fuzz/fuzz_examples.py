@@ -1,46 +1,33 @@
-"""Both engines' Example parsers must agree with each other on any bytes, and never crash.
+"""Both engines' Example parsers agree with each other on any bytes."""
 
-python tests/fuzz/fuzz_examples.py -max_total_time=60
-"""
+from harness import exact, fuzz, lot
 
-import sys
-from pathlib import Path
-
-import atheris
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-with atheris.instrument_imports(include=["recordio"]):
-    from recordio.engine.portable import examples as portable
-
-import numpy as np
-from support.protos import part, plain
+# isort: split
+from support.protos import example, feature, part, plain, sequence_example
 
 from recordio.engine.native import examples as native
 from recordio.engine.native.payloads import Payloads
+from recordio.engine.portable import examples as portable
+
+# The first byte says which message the rest stands for. Chance would seldom reach the inner ones.
+PATHS = [[], [1, 1], [1, 1, 2], [1, 1, 2, 1], [1, 1, 2, 2], [1, 1, 2, 3, 1], [2, 1, 2]]
+FEATURES = [[1, -2, 300], [0.5], [b"x", b""], None]
+NEIGHBOURS = [exact(example(a=values, **{"": values})) for values in FEATURES]
 
 
-def compare(data):
-    # The bytes also stand in for each inner message, which chance would seldom reach.
-    batch = [data]
-    for path in ([1, 1], [1, 1, 2], [1, 1, 2, 1], [1, 1, 2, 2], [1, 1, 2, 3, 1], [2, 1, 2]):
-        payload = data
-        for number in reversed(path):
-            payload = part(number, payload)
-        batch.append(payload)
-    # An array ends where its allocation does, so a sanitizer sees a read of one byte too many.
-    views = [memoryview(np.frombuffer(payload, np.uint8).copy()) for payload in batch]
-    for call in ("features", "feature_lists"):
-        expected = getattr(portable, call)(views)
-        assert plain(getattr(native, call)(Payloads.of(views))) == plain(expected)
-    for rows in zip(views, views[1:] + views[:1], strict=True):
-        for skip_others in (False, True):
-            expected = portable.columns(rows, ["", "a"], skip_others)
-            assert plain(native.columns(Payloads.of(rows), ["", "a"], skip_others)) == plain(
-                expected
-            )
+def check(data):
+    payload = data[1:]
+    for number in reversed(PATHS[data[0] % len(PATHS)] if data else []):
+        payload = part(number, payload)
+    rows, turn = [exact(payload)], lot(data, 4 * len(NEIGHBOURS))
+    call, options = ("features", "feature_lists", "columns", "columns")[turn % 4], ()
+    if call == "columns":
+        rows.append(NEIGHBOURS[turn // 4])
+        options = ["", "a"], bool(turn % 2)
+    found = getattr(native, call)(Payloads.of(rows), *options)
+    assert plain(found) == plain(getattr(portable, call)(rows, *options))
 
 
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, compare)
-    atheris.Fuzz()
+    whole = sequence_example(dict(zip("abcd", FEATURES, strict=True)), steps=FEATURES)
+    fuzz(check, [b"\0" + whole, *(b"\2" + feature(values) for values in FEATURES)])

@@ -1,4 +1,48 @@
-from harness import fuzz
+"""Any bytes as an index, as all within its checksum, or as the value of one of its members."""
+
+import re
+from contextlib import suppress
+
+from harness import fuzz, lot
+
+# isort: split
+import memory
+from support import craft
+
+from recordio.errors import Error
+from recordio.format.index import INDEX_NAME, pack_index, parse_index
+
+SHARD = craft.shard([b"one", b"two"])
+SPLIT = craft.split([craft.entry("a.rio", SHARD)], metadata={"a": [1.5]})
+MIDDLE = craft.compact({"version": 1, "features": [], "splits": [SPLIT]})[1:-1]
+# Few changes to the whole text leave it JSON, so most inputs stand for one value.
+SPANS = [(0, len(MIDDLE))] + [
+    value.span() for value in re.finditer(rb'(?<=:)("[^"]*"|\w+|\[\]|{"a".*?})', MIDDLE)
+]
+
+
+def crafted(kind, data):
+    if kind >= len(SPANS):
+        return data
+    start, end = SPANS[kind]
+    return craft.sealed_index(MIDDLE[:start] + data + MIDDLE[end:])
+
+
+def check(data):
+    text = crafted(data[0] % (len(SPANS) + 1), data[1:]) if data else b""
+    try:
+        splits = parse_index(INDEX_NAME, text)
+    except Error:
+        return
+    assert parse_index(INDEX_NAME, pack_index(splits)) == splits
+    files = {INDEX_NAME: text, "a.rio": SHARD}
+    count = memory.read(files)
+    if not lot(data, 4):
+        with suppress(Error):
+            report = memory.verify(files)
+            assert not report.ok or count == min(report.records, memory.MOST_RECORDS)
+
 
 if __name__ == "__main__":
-    fuzz("index")
+    seeds = [bytes([kind]) + MIDDLE[start:end] for kind, (start, end) in enumerate(SPANS)]
+    fuzz(check, [*seeds, bytes([len(SPANS)]) + craft.sealed_index(MIDDLE)])

@@ -1,4 +1,4 @@
-"""Runs every fuzzer on an engine built with AddressSanitizer and UBSan, in build/sanitized.
+"""Runs every fuzzer on an engine built with AddressSanitizer and UBSan, in build/asan.
 
     python tests/fuzz/run.py --seconds 20 --seed 1     short and seeded
     python tests/fuzz/run.py --seconds 600             long; its corpus is kept for the next
@@ -8,18 +8,27 @@ A failing input is saved under build/fuzz. Pass it to its fuzzer to run it again
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-SANITIZED = ROOT / "build" / "sanitized"
+SANITIZED = ROOT / "build" / "asan"
 FINDINGS = ROOT / "build" / "fuzz"
-# Unoptimised, it builds several times faster, and no faulty read is optimised away.
-FLAGS = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv"
+COMPILER = {
+    "CC": "gcc -fsanitize=address,undefined -fno-sanitize-recover=all",
+    # Unoptimised, it builds several times faster, and no faulty read is optimised away.
+    "CFLAGS": "-O0 -fno-wrapv",
+    # With no runtime: gcc's would take the place of libFuzzer's hooks, and leave it blind.
+    "LDSHARED": "gcc -shared",
+}
+# By default, most of the time goes to noting the stack at each of Python's allocations.
+ASAN_OPTIONS = "detect_leaks=0:abort_on_error=1:malloc_context_size=0:quarantine_size_mb=16"
 
 
 def build():
@@ -34,18 +43,14 @@ def build():
     for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy2(ROOT / name, SANITIZED)
     command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
-    flags = {"CC": "gcc", "CFLAGS": FLAGS, "LDFLAGS": FLAGS}
-    subprocess.run(command, cwd=SANITIZED, env=os.environ | flags, check=True)
+    subprocess.run(command, cwd=SANITIZED, env=os.environ | COMPILER, check=True)
 
 
 def sanitized_environment():
-    runtimes = [
-        subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
-        for name in ("libasan.so", "libstdc++.so")
-    ]
+    runtime = Path(find_spec("atheris").origin).parents[1] / "asan_with_fuzzer.so"
     environment = os.environ | {
-        "LD_PRELOAD": " ".join(runtimes),
-        "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1",
+        "LD_PRELOAD": str(runtime),
+        "ASAN_OPTIONS": ASAN_OPTIONS,
         "UBSAN_OPTIONS": "abort_on_error=1",
         "PYTHONMALLOC": "malloc",  # or small objects would hide in Python's own arenas
         "PYTHONPATH": str(SANITIZED),
@@ -64,7 +69,8 @@ def passes(fuzzer, seconds, seed, environment):
         corpus = Path(scratch, "corpus") if seed else FINDINGS / fuzzer.stem
         corpus.mkdir(exist_ok=True)
         flags = [f"-max_total_time={seconds}", f"-seed={seed}", "-max_len=2048", "-timeout=60"]
-        flags += ["-rss_limit_mb=2048", f"-artifact_prefix={FINDINGS / fuzzer.stem}-"]
+        flags += ["-len_control=20", "-rss_limit_mb=2048"]
+        flags += [f"-artifact_prefix={FINDINGS / fuzzer.stem}-"]
         result = subprocess.run(
             [sys.executable, fuzzer, corpus, *flags],
             env=environment | {"TMPDIR": scratch},
@@ -73,9 +79,17 @@ def passes(fuzzer, seconds, seed, environment):
             text=True,
             errors="replace",
         )
-    lines = result.stdout.splitlines()
-    print(f"{fuzzer.stem}:", "\n".join(lines[-45 if result.returncode else -1 :]), flush=True)
-    return result.returncode == 0
+    # A fuzzer that sees no coverage drops its seeds, and passes without having tested anything.
+    done = re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", result.stdout)
+    if result.returncode or not done:
+        print(
+            f"{fuzzer.stem} failed, or saw no coverage:",
+            *result.stdout.splitlines()[-45:],
+            sep="\n",
+        )
+        return False
+    print(f"{fuzzer.stem}: {done[1]} runs reached {done[2]} branches", flush=True)
+    return True
 
 
 def main():
