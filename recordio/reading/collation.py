@@ -9,6 +9,7 @@ import numpy as np
 from recordio.engine.constants import Extension
 from recordio.engine.kernels import Payloads
 from recordio.engine.native import collate as kernel
+from recordio.engine.native.payloads import Feed
 from recordio.format.arrays import pack_head
 from recordio.reading.columns import Tree
 
@@ -103,7 +104,7 @@ class _Layout:
                 self._field("skip")
         return lambda outputs, rows: {key: build(outputs, rows) for key, build in fields.items()}
 
-    def apply(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
+    def apply(self, payloads: Feed, pad: Any, threads: int) -> Any | None:
         program, rows = self.program, len(payloads)
         if pad is not None:
             extents = kernel.measure(program, payloads)
@@ -141,6 +142,9 @@ class Collator:
         self._columns = columns
         self._decode = decode
         self._layout: _Layout | None = None
+
+    def collate_alike(self, feed: Feed, threads: int) -> Any | None:
+        return self._layout.apply(feed, None, threads) if self._layout else None
 
     def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
         if not len(payloads):

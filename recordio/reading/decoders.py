@@ -1,6 +1,6 @@
 """Decoders for our own codecs."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recordio import engine
 from recordio.engine.kernels import Payloads, Unpacker
@@ -11,6 +11,9 @@ from recordio.reading.columns import check_present, column_tree
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Decoder
 
+if TYPE_CHECKING:
+    from recordio.engine.native.payloads import Feed
+
 
 def decoder_for(codec: str, options: ReadOptions) -> Decoder | None:
     if codec == "msgpack":
@@ -20,7 +23,7 @@ def decoder_for(codec: str, options: ReadOptions) -> Decoder | None:
     return None
 
 
-class MsgpackDecoder:
+class MsgpackDecoder(Decoder):
     def __init__(self, options: ReadOptions) -> None:
         self._columns = options.columns or ()
         tree, count = column_tree(self._columns) if self._columns else (None, 0)
@@ -47,3 +50,6 @@ class MsgpackDecoder:
 
     def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
         return self._collator.collate(payloads, pad, threads) if self._collator else None
+
+    def collate_alike(self, feed: "Feed", threads: int) -> Any | None:
+        return self._collator.collate_alike(feed, threads) if self._collator else None

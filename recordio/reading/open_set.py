@@ -32,6 +32,11 @@ class OpenSet:
         """Whether every record so far is a copy of its payload."""
         self._shards: dict[tuple[str, int], tuple[OpenShard, Mapped]] = {}
 
+    def sole_decoder(self) -> Decoder | None:
+        """That of all records gathered so far, if they have one and the same."""
+        decoders = tuple(self.decoders.values())
+        return decoders[0] if len(decoders) == 1 else None
+
     def open(self, positions: Positions) -> Damage:
         """Open the shards of these positions. Gives the rows whose shards are damaged."""
         slots = self._selection.slots_of(positions)

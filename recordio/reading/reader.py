@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from recordio import engine
 from recordio.arguments import thread_count
 from recordio.engine.constants import Fault
-from recordio.engine.kernels import Batch
+from recordio.engine.kernels import Batch, Payloads
 from recordio.errors import CorruptionError, Error, InvalidError
 from recordio.planner import FileInstruction
-from recordio.reading.decoders import MsgpackDecoder
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
 from recordio.reading.selection import Selection
@@ -123,30 +121,36 @@ class Reader:
 
     def collate(self, positions: Positions, pad: Any = None) -> Any | None:
         shards = self._open
+        decoder = shards.sole_decoder()
+        if decoder and pad is None and (walk := shards.table.walk(positions)):
+            batch = decoder.collate_alike(walk, self._threads)
+            # Another thread may have opened a shard of another codec meanwhile.
+            if batch is not None and len(shards.decoders) == 1:
+                return batch
         if not shards.decoders:
             shards, _ = self._open_shards(positions)
         if not any(tuple(shards.decoders.values())):
             records, damage = self.start(positions)()
             only_bytes = self._open is shards and tuple(shards.decoders.values()) == (None,)
             return records if only_bytes and not damage else None
-        # Our own collation checks each record just before copying it, which saves a pass.
-        fused = engine.COMPILED and pad is None and tuple(shards.decoders) == ("msgpack",)
-        threads = 0 if fused else self._threads
-        batch = shards.table.gather(positions, threads, False) if shards.mapped else None
+        try:
+            shards, payloads = self._sound_payloads(positions)
+        except CorruptionError:
+            return None
+        decoder = shards.sole_decoder()
+        return decoder.collate(payloads, pad, self._threads) if decoder and payloads else None
+
+    def _sound_payloads(self, positions: Positions) -> tuple[OpenSet, Payloads | None]:
+        """None if any of them is damaged."""
+        shards = self._open
+        batch = shards.table.gather(positions, self._threads, False) if shards.mapped else None
         if batch is None:
             shards, damage = self._open_shards(positions)
-            try:
-                batch = None if damage else shards.gather(positions, threads, False)
-            except CorruptionError:
-                return None
-        decoders = tuple(shards.decoders.values())
-        if batch is None or len(decoders) != 1 or decoders[0] is None:
-            return None
-        if fused and isinstance(decoders[0], MsgpackDecoder):
-            collated = decoders[0].collate(batch.on_demand(), pad, self._threads)
-            return None if collated is None or batch.finish()[1] else collated
+            if damage:
+                return shards, None
+            batch = shards.gather(positions, self._threads, False)
         payloads, faults = batch.finish()
-        return None if faults else decoders[0].collate(payloads, pad, self._threads)
+        return shards, None if faults else payloads
 
     def payload_sizes(self, positions: Positions) -> list[int]:
         """Of sound records, before decoding and after decompression."""

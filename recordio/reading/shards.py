@@ -1,7 +1,7 @@
 """What the reader needs of a format: a catalog of shards, each opened shard, and a decoder."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from recordio.contents import SplitInfo
 from recordio.engine.kernels import Decompressor, Payloads
@@ -9,6 +9,9 @@ from recordio.errors import CorruptionError
 from recordio.format import shard, zstd
 from recordio.reading.options import ReadOptions
 from recordio.storage.files import File
+
+if TYPE_CHECKING:
+    from recordio.engine.native.payloads import Feed
 
 
 class OpenShard(NamedTuple):
@@ -37,6 +40,11 @@ class Decoder(Protocol):
 
     def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
         """As `RecordSource.collate`."""
+        return None
+
+    def collate_alike(self, feed: "Feed", threads: int) -> Any | None:
+        """A faster `collate`, for records like those that it had last; None for any others."""
+        return None
 
 
 class Catalog(Protocol):

@@ -8,7 +8,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from recordio.engine.native.checksum cimport load32
-from recordio.engine.native.payloads cimport Payloads, Span
+from recordio.engine.native.payloads cimport Feed, Span
 from recordio.engine.native.tokens cimport *
 from recordio.engine.native.workers cimport Job, end_job, start_job
 
@@ -36,9 +36,7 @@ cdef struct Step:
 cdef struct Run:
     Step *steps
     Py_ssize_t step_count
-    const Span *spans
-    bint (*check)(void *rows, size_t row) noexcept nogil
-    void *rows
+    void *feed
     bint measuring, failed
 
 
@@ -132,14 +130,13 @@ cdef inline bint take_numbers(
     return True
 
 
-cdef bint take_record(Run *run, size_t row) noexcept nogil:
-    cdef Cursor cursor = Cursor(run.spans[row].data, run.spans[row].data + run.spans[row].size)
+cdef bint take_record(void *context, size_t row, Span payload) noexcept nogil:
+    cdef const Run *run = <Run *>context
+    cdef Cursor cursor = Cursor(payload.data, payload.data + payload.size)
     cdef Token token
     cdef Step *step
     cdef Py_ssize_t i
     cdef bint taken
-    if run.check != NULL and not run.check(run.rows, row):
-        return False
     for i in range(run.step_count):
         step = &run.steps[i]
         if step.action == MATCH:
@@ -163,11 +160,9 @@ cdef bint take_record(Run *run, size_t row) noexcept nogil:
 
 
 cdef void take_records(void *context, size_t begin, size_t end) noexcept nogil:
-    cdef size_t row
-    for row in range(begin, end):
-        if not take_record(<Run *>context, row):
-            (<Run *>context).failed = True
-            return
+    cdef Run *run = <Run *>context
+    if not run.failed and not (<Feed>run.feed).visit(begin, end, take_record, run):
+        run.failed = True
 
 
 cdef class _Pass:
@@ -176,13 +171,12 @@ cdef class _Pass:
     cdef Run run
     cdef tuple program
 
-    def __cinit__(self, tuple program not None, Payloads payloads not None):
+    def __cinit__(self, tuple program not None, Feed payloads not None):
         cdef Step *step
         cdef bytes literal
         cdef tuple shape
         self.program = program
-        self.run.spans = payloads.spans
-        self.run.check, self.run.rows = payloads.check, payloads.rows
+        self.run.feed = <void *>payloads
         self.run.steps = step = <Step *>calloc(len(program) + 1, sizeof(Step))
         if step == NULL:
             raise MemoryError
@@ -204,7 +198,7 @@ cdef class _Pass:
         free(self.run.steps)
 
 
-def measure(tuple program, Payloads payloads not None):
+def measure(tuple program, Feed payloads not None):
     cdef _Pass trip = _Pass(program, payloads)
     cdef Step *steps = trip.run.steps
     trip.run.measuring = True
@@ -218,7 +212,7 @@ def measure(tuple program, Payloads payloads not None):
     ]
 
 
-def fill(tuple program, Payloads payloads not None, list outputs not None, int threads):
+def fill(tuple program, Feed payloads not None, list outputs not None, int threads):
     cdef _Pass trip = _Pass(program, payloads)
     cdef Py_ssize_t i, row, count = payloads.count
     cdef size_t effort = 0
@@ -241,7 +235,7 @@ def fill(tuple program, Payloads payloads not None, list outputs not None, int t
     job.run, job.context, job.count = take_records, &trip.run, count
     with nogil:
         # A payload is in cache once it is checked, so copying it is cheap.
-        start_job(&job, payloads.check_effort + effort // 4, threads)
+        start_job(&job, payloads.effort + effort // 4, threads)
         end_job(&job, True)
     if trip.run.failed:
         return False

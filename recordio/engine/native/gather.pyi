@@ -4,7 +4,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio.engine.native.payloads import Payloads
+from recordio.engine.native.payloads import Feed
 from recordio.engine.native.unzstd import Decompressor
 
 class Layout(Protocol):
@@ -23,11 +23,6 @@ class Layout(Protocol):
 
 class Batch:
     """Records being checked on the pool. Dropping it cancels the work."""
-
-    def on_demand(self) -> Payloads:
-        """For a batch gathered with 0 threads and no copy: payloads that `collate` checks one
-        by one as it copies them, while each is in cache. Trust its result only after `finish`.
-        """
 
     def finish(self) -> tuple[Any, dict[int, tuple[int, int]]]:
         """Wait, once. Gives the records, and row -> (Fault, byte offset) for the bad ones.
@@ -54,6 +49,13 @@ class Table:
         """One checked record, through its slot's `decode`.
 
         None if there is no such position, its slot has no data, or it is damaged or malformed.
+        """
+
+    def walk(self, positions: NDArray[np.int64]) -> Feed | None:
+        """The records, to be found and checked one by one as a kernel takes them.
+
+        That saves a pass over memory, but serves only raw, sound records in the page cache.
+        For any others this gives None, or the kernel fails; `gather` reads them all.
         """
 
     def gather(

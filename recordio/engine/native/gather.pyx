@@ -14,16 +14,16 @@ from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy
 
 from recordio.engine.native.checksum cimport (
     checksum, copy_with_checksum, length_check, load32, load64, record_tag, tfrecord_mask,
 )
-from recordio.engine.native.payloads cimport Payloads, Span
+from recordio.engine.native.payloads cimport Feed, Payloads, Span, Take
 from recordio.engine.native.unzstd cimport Decompressor, declared_size, expand
 from recordio.engine.native.workers cimport Job, end_job, start_job
 
 include "gather_rows.pxi"
+include "gather_walk.pxi"
 
 
 cdef const uint8_t *pin(object buffer, list pinned, size_t *size) except? NULL:
@@ -56,7 +56,8 @@ cdef void keep_heap(size_t size) noexcept:
 cdef class Table:
     cdef Slots slots
     cdef list pinned
-    cdef uint64_t attached_size
+    cdef uint64_t attached_size, mapped_records
+    cdef bint any_zstd
 
     def __cinit__(self, boundaries):
         cdef size_t size
@@ -99,13 +100,15 @@ cdef class Table:
         if not self.slots.each[number].attached:  # other threads may be reading it
             self.slots.each[number] = slot
             self.attached_size += slot.frames_end
+            self.mapped_records += size // 4 if data is not None else 0
+            self.any_zstd |= slot.zstd
             publish(&self.slots.each[number].attached)
 
     def get(self, position):
         cdef Row row
         cdef int overflow  # which gives -1, and no slot has that
         cdef int64_t at = PyLong_AsLongLongAndOverflow(position, &overflow)
-        if not (find_slot(&self.slots, at, &row) and row.slot.data != NULL):
+        if not find_mapped_slot(&self.slots, at, &row):
             return None
         find_frame(&row)
         prefetch(row.data, min(row.extent, <uint32_t>SHORT))
@@ -126,6 +129,17 @@ cdef class Table:
             return record if decode is None else decode(record)
         except (ValueError, TypeError):
             return None
+
+    def walk(self, positions):
+        cdef size_t size = 0
+        if self.any_zstd or not self.mapped_records or not len(positions):
+            return None
+        cdef Walk walk = Walk.__new__(Walk)
+        walk.slots, walk.pinned = &self.slots, [self]
+        walk.positions = <const int64_t *>pin(positions, walk.pinned, &size)
+        walk.count = size // 8
+        walk.effort = walk.count * (self.attached_size // self.mapped_records)
+        return None if self.slots.cold and is_scattered(walk.positions, walk.count) else walk
 
     def gather(self, positions, int threads, bint copy, fetched=None):
         cdef Py_buffer view
@@ -181,8 +195,7 @@ cdef class Batch:
     cdef Row *rows
     cdef Py_ssize_t count
     cdef Job job
-    cdef bint running, alone
-    cdef size_t effort
+    cdef bint running
     cdef list pinned
     cdef object result
 
@@ -206,8 +219,8 @@ cdef class Batch:
         self.job.run = check_rows
         self.job.context = self.rows
         self.job.count = self.count if effort else 0
-        start_job(&self.job, effort, max(threads, 1))
-        self.running, self.alone, self.effort = True, threads == 0, effort
+        start_job(&self.job, effort, threads)
+        self.running = True
         return 0
 
     cdef list new_records(self):
@@ -241,16 +254,6 @@ cdef class Batch:
             if row.compressed:
                 payloads.spans[i].data = row.target = unused
                 unused += row.size
-        return payloads
-
-    def on_demand(self):
-        if not (self.running and self.alone):
-            raise ValueError("other threads may be checking the batch")
-        cdef Payloads source = <Payloads?>self.result
-        cdef Payloads payloads = Payloads.allocate(self.count, (self, source))
-        memcpy(payloads.spans, source.spans, self.count * sizeof(Span))
-        payloads.check, payloads.rows = check_on_demand, self.rows
-        payloads.check_effort = self.effort
         return payloads
 
     def finish(self):

@@ -6,7 +6,7 @@ cdef extern from "paging.h" nogil:
     #define rio_is_published(flag) __atomic_load_n(flag, __ATOMIC_ACQUIRE)
     """
     int64_t nanoseconds "rio_nanoseconds"()
-    int64_t disk_reads "rio_disk_reads"()
+    bint went_to_disk "rio_went_to_disk"()
     void will_need "rio_will_need"(const uint8_t *data, size_t size)
     void prefetch "rio_prefetch"(const uint8_t *data, size_t size)
     void prefetch_to_write "rio_prefetch_to_write"(const uint8_t *data, size_t size)
@@ -48,9 +48,7 @@ cdef struct Slots:
     const int64_t *starts
     Slot *each
     Py_ssize_t count
-    # Only hints, so threads may race on them.
-    int64_t disk_reads
-    bint cold
+    bint cold  # only a hint, so threads may race on it
 
 
 cdef struct Row:
@@ -76,6 +74,13 @@ cdef inline bint find_slot(const Slots *slots, int64_t position, Row *row) noexc
     if not is_published(&row.slot.attached):
         return False
     row.record = position + row.slot.shift
+    return True
+
+
+cdef inline bint find_mapped_slot(const Slots *slots, int64_t position, Row *row) noexcept nogil:
+    if not find_slot(slots, position, row) or row.slot.data == NULL:
+        return False
+    prefetch(row.slot.offsets + 4 * row.record, 1)
     return True
 
 
@@ -193,14 +198,6 @@ cdef inline void check_row(Row *row) noexcept nogil:
         check_payload(row)
 
 
-cdef bint check_on_demand(void *rows, size_t number) noexcept nogil:
-    cdef Row *row = <Row *>rows + number
-    if row.pending:
-        check_row(row)
-        row.pending = False
-    return not row.fault
-
-
 cdef void check_rows(void *context, size_t begin, size_t end) noexcept nogil:
     cdef Row *rows = <Row *>context
     cdef size_t i
@@ -209,10 +206,18 @@ cdef void check_rows(void *context, size_t begin, size_t end) noexcept nogil:
         check_row(&rows[i])
 
 
-cdef bint went_to_disk(Slots *slots) noexcept nogil:
-    cdef int64_t before = slots.disk_reads
-    slots.disk_reads = disk_reads()
-    return slots.disk_reads != before
+cdef inline bint is_scattered(const int64_t *positions, Py_ssize_t count) noexcept nogil:
+    return count > 1 and positions[count - 1] - positions[0] != count - 1
+
+
+cdef inline bint turned_cold(Slots *slots, int64_t *clock) noexcept nogil:
+    """Whether the rows since the last reading of the clock were slow because of the disk."""
+    cdef int64_t earlier = clock[0]
+    clock[0] = nanoseconds()
+    if clock[0] - earlier > SUSPICIOUSLY_SLOW_NS and went_to_disk():
+        slots.cold = True
+        return True
+    return False
 
 
 cdef void request_frames(const Row *rows, Py_ssize_t count) noexcept nogil:
@@ -231,22 +236,21 @@ cdef bint locate_mapped(
     consecutive records are left to the kernel's own read-ahead.
     """
     cdef Py_ssize_t i
-    cdef bint scattered = count > 1 and positions[count - 1] - positions[0] != count - 1
+    cdef bint scattered = is_scattered(positions, count)
     # A long run is a scan, whose checks the pool can do while the caller uses the run before.
-    cdef bint in_passing = threads > 0 and (scattered or threads == 1 or count < 1024)
+    cdef bint in_passing = scattered or threads == 1 or count < 1024
     cdef bint requested = scattered and slots.cold
     for i in range(count):
-        if not find_slot(slots, positions[i], &rows[i]) or rows[i].slot.data == NULL:
+        if not find_mapped_slot(slots, positions[i], &rows[i]):
             return False
         if requested:
             will_need(rows[i].slot.offsets + 4 * rows[i].record, 8)
-        prefetch(rows[i].slot.offsets + 4 * rows[i].record, 1)
     for i in range(count):
         find_frame(&rows[i])
     if requested:
         request_frames(rows, count)
-        slots.cold = went_to_disk(slots)
-    cdef int64_t earlier, clock = nanoseconds()
+        slots.cold = went_to_disk()
+    cdef int64_t clock = nanoseconds()
     cdef Py_ssize_t ahead = LOOK_AHEAD if in_passing else 3 * LOOK_AHEAD
     for i in range(min(count, ahead)):
         prefetch_frame(&rows[i], in_passing)
@@ -258,9 +262,7 @@ cdef bint locate_mapped(
         read_length(&rows[i])
         if in_passing:
             check_if_short(&rows[i])
-        if scattered and not requested and i % ROWS_PER_TIMING == 0:
-            earlier, clock = clock, nanoseconds()
-            if clock - earlier > SUSPICIOUSLY_SLOW_NS and went_to_disk(slots):
-                slots.cold = requested = True
-                request_frames(rows + i + 1, count - i - 1)
+        if scattered and not requested and i % ROWS_PER_TIMING == 0 and turned_cold(slots, &clock):
+            requested = True
+            request_frames(rows + i + 1, count - i - 1)
     return True

@@ -15,12 +15,15 @@ static inline int64_t rio_nanoseconds(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-/* Grows whenever this thread causes a read from disk. mincore would be more direct, but Linux
- * makes it lie about files that the caller can't write. */
-static inline int64_t rio_disk_reads(void) {
+/* Whether this thread has caused a read from disk since it last asked. mincore would be more
+ * direct, but Linux makes it lie about files that the caller can't write. */
+static inline int rio_went_to_disk(void) {
+    static _Thread_local int64_t reads;
+    const int64_t before = reads;
     struct rusage usage;
     getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_majflt + usage.ru_inblock;
+    reads = usage.ru_majflt + usage.ru_inblock;
+    return reads != before;
 }
 
 static inline void rio_will_need(const uint8_t *data, size_t size) {

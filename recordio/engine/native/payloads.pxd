@@ -6,14 +6,20 @@ cdef struct Span:
     size_t size
 
 
-cdef class Payloads:
+ctypedef bint (*Take)(void *context, size_t row, Span payload) noexcept nogil
+
+
+cdef class Feed:
     cdef Py_ssize_t count
+    cdef size_t effort  # of visiting all rows, as workers.pxd counts it
+
+    # Passes each row's checked payload to `take`. False as soon as either of them fails.
+    cdef bint visit(self, Py_ssize_t begin, Py_ssize_t end, Take take, void *context) noexcept nogil
+
+
+cdef class Payloads(Feed):
     cdef Span *spans
     cdef object owner  # keeps the spans' memory alive
-    # Unless it is NULL, a span may be read only once this has returned true for its row.
-    cdef bint (*check)(void *rows, size_t row) noexcept nogil
-    cdef void *rows
-    cdef size_t check_effort
 
     @staticmethod
     cdef Payloads allocate(Py_ssize_t count, object owner)

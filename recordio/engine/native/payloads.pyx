@@ -15,7 +15,15 @@ cdef class _Window:
         PyBuffer_FillInfo(view, self, <void *>self.span.data, self.span.size, 1, flags)
 
 
-cdef class Payloads:
+cdef class Feed:
+    cdef bint visit(self, Py_ssize_t begin, Py_ssize_t end, Take take, void *context) noexcept nogil:
+        return False
+
+    def __len__(self):
+        return self.count
+
+
+cdef class Payloads(Feed):
     @staticmethod
     cdef Payloads allocate(Py_ssize_t count, object owner):
         cdef Payloads self = Payloads.__new__(Payloads)
@@ -36,17 +44,19 @@ cdef class Payloads:
             self.spans[row] = Span(<const uint8_t *>view.buf, view.len)
         return self
 
+    cdef bint visit(self, Py_ssize_t begin, Py_ssize_t end, Take take, void *context) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(begin, end):
+            if not take(context, row, self.spans[row]):
+                return False
+        return True
+
     def __dealloc__(self):
         free(self.spans)
-
-    def __len__(self):
-        return self.count
 
     def __getitem__(self, Py_ssize_t row):
         if not 0 <= row < self.count:
             raise IndexError(row)
-        if self.check != NULL and not self.check(self.rows, row):
-            raise ValueError("the record is damaged")
         cdef _Window window = _Window.__new__(_Window)
         window.span = self.spans[row]
         window.owner = self.owner

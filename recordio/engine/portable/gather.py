@@ -78,6 +78,9 @@ class Table:
         except (ValueError, TypeError):
             return None
 
+    def walk(self, positions: NDArray[np.int64]) -> None:
+        """There is no portable kernel to feed."""
+
     def gather(
         self,
         positions: NDArray[np.int64],

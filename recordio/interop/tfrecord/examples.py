@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from recordio import engine
 from recordio.engine.kernels import Payloads
 from recordio.errors import InvalidError
+from recordio.reading.shards import Decoder
 
 if TYPE_CHECKING or engine.COMPILED:
     from recordio.engine.native import examples
@@ -68,7 +69,7 @@ def _no_column(name: str, names: Sequence[str]) -> InvalidError:
     )
 
 
-class ExampleDecoder:
+class ExampleDecoder(Decoder):
     """`defaults` holds features: int64 or float32 arrays, lists of bytes, or None."""
 
     def __init__(self, columns: Sequence[str] | None, defaults: Mapping[str, Any]) -> None:
@@ -134,7 +135,7 @@ def _with_default(values: Any, counts: Any, default: Any) -> tuple[Any, Any]:
     return merged.tolist() if isinstance(default, list) else merged, counts
 
 
-class SequenceExampleDecoder:
+class SequenceExampleDecoder(Decoder):
     """A column or default names a feature bare, or as "context/name" or "feature_lists/name"."""
 
     def __init__(self, columns: Sequence[str] | None, defaults: Mapping[str, Any]) -> None:
@@ -176,9 +177,6 @@ class SequenceExampleDecoder:
             if name in lists:
                 lists[name] = [copy(default) if step is None else step for step in lists[name]]
         return {"context": context, "feature_lists": {k: _time_major(v) for k, v in lists.items()}}
-
-    def collate(self, payloads: Payloads, pad: Any, threads: int) -> None:
-        return None
 
 
 def _within(part: str, named: Mapping[str, Any]) -> dict[str, Any]:

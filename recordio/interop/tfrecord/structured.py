@@ -12,9 +12,10 @@ from recordio.errors import InvalidError
 from recordio.interop.tfrecord.examples import kernel, parsed, stacked
 from recordio.interop.tfrecord.features import Leaf
 from recordio.interop.tfrecord.tensors import Tensor
+from recordio.reading.shards import Decoder
 
 
-class StructuredDecoder:
+class StructuredDecoder(Decoder):
     def __init__(
         self, leaves: list[Leaf], columns: Sequence[str] | None, defaults: Mapping[str, Any]
     ) -> None:
