@@ -15,14 +15,14 @@ static uint32_t bit_by_bit(const uint8_t *data, size_t size) {
 }
 
 int main(void) {
-    static uint8_t data[5000], copy[5000];
+    static uint8_t data[500000], copy[500000];
     const char *method = rio_crc32c_init();
     for (size_t i = 0; i < sizeof data; i++) data[i] = (uint8_t)rand();
-    for (size_t size = 0; size < 4000; size++) {
+    for (size_t size = 0; size < 490000; size += size < 4000 ? 1 : size / 23) {
         const uint8_t *start = data + size % 9;
         uint32_t expected = bit_by_bit(start, size);
         size_t half = size / 2;
-        memset(copy, 0, sizeof copy);
+        memset(copy, 0, size + 2);
         if (rio_crc32c(rio_crc32c(0, start, half), start + half, size - half) != expected ||
             rio_crc32c_copy(copy + 1, start, size) != expected || memcmp(copy + 1, start, size) ||
             copy[size + 1]) {

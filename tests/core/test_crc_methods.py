@@ -1,4 +1,4 @@
-"""The ways of computing a CRC that this machine's CPU wouldn't choose."""
+"""Each way of computing a CRC, those that this machine's CPU wouldn't choose too."""
 
 import shutil
 import subprocess
@@ -13,6 +13,7 @@ NATIVE = Path(__file__).parents[2] / "recordio" / "engine" / "native"
 @pytest.mark.parametrize(
     ("method", "compiler", "emulator"),
     [
+        (None, ["cc"], []),
         ("table", ["cc", "-DRIO_CRC32C_BY_TABLE"], []),
         ("armv8", ["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),
     ],
@@ -23,4 +24,5 @@ def test_each_method_matches_the_definition(tmp_path, method, compiler, emulator
             pytest.skip(f"{program} is absent")
     sources = [f"-I{NATIVE}", CHECK, NATIVE / "crc32c.c"]
     subprocess.run([*compiler, "-O2", *sources, "-o", tmp_path / "check"], check=True)
-    assert subprocess.check_output([*emulator, tmp_path / "check"], text=True) == f"{method}\n"
+    chosen = subprocess.check_output([*emulator, tmp_path / "check"], text=True).strip()
+    assert chosen in ([method] if method else ["sse4.2", "armv8", "table"])

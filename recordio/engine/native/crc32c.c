@@ -55,6 +55,15 @@ static uint32_t copy_by_table(void *target, const void *data, size_t size) {
 #define LANE 256
 #define PREFETCH_AHEAD 2304
 
+/* Memory delivers three streams that lie far apart faster than one, so long data gets long lanes,
+ * each a multiple of LANE. Joining them costs more. */
+#define SHORTEST_LONG_LANE (16 * LANE)
+#define LONGEST_LANE (256 * LANE)
+#define PREFETCH_IN_LANE 1024
+
+/* lane_powers[n]: the factor that takes a CRC state past n lanes of zeros. */
+static uint32_t lane_powers[LONGEST_LANE / LANE + 1];
+
 /* shift_table[k][b]: what byte k of a CRC state, holding b, turns into after a lane of zeros. */
 static uint32_t shift_table[4][256];
 
@@ -64,6 +73,16 @@ static uint32_t state_before_zeros[8];
 INLINE uint32_t past_lane(uint32_t state) {
     return shift_table[0][state & 255] ^ shift_table[1][(state >> 8) & 255] ^
            shift_table[2][(state >> 16) & 255] ^ shift_table[3][state >> 24];
+}
+
+/* Of polynomials, modulo the CRC's. */
+static uint32_t multiply(uint32_t first, uint32_t second) {
+    uint32_t product = 0;
+    for (int bit = 31; bit >= 0; bit--) {
+        product ^= second & -(first >> bit & 1);
+        second = second >> 1 ^ (POLYNOMIAL & -(second & 1));
+    }
+    return product;
 }
 
 TARGET static void fill_tables(void) {
@@ -79,6 +98,8 @@ TARGET static void fill_tables(void) {
             for (int i = 0; i < LANE; i += 8) state = STEP8(state, 0);
             shift_table[k][b] = (uint32_t)state;
         }
+    lane_powers[0] = 1u << 31;
+    for (int n = 1; n <= LONGEST_LANE / LANE; n++) lane_powers[n] = past_lane(lane_powers[n - 1]);
 }
 
 TARGET INLINE uint64_t word(uint64_t state, uint8_t *target, const uint8_t *data, size_t at,
@@ -87,6 +108,17 @@ TARGET INLINE uint64_t word(uint64_t state, uint8_t *target, const uint8_t *data
     memcpy(&value, data + at, 8);
     if (copy) memcpy(target + at, &value, 8);
     return STEP8(state, value);
+}
+
+/* A cache line of each lane. */
+TARGET INLINE void lines(uint64_t states[3], uint8_t *target, const uint8_t *data, size_t at,
+                         size_t lane, int copy) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 64; i += 8) {
+        states[0] = word(states[0], target, data, at + i, copy);
+        states[1] = word(states[1], target, data, at + i + lane, copy);
+        states[2] = word(states[2], target, data, at + i + 2 * lane, copy);
+    }
 }
 
 TARGET INLINE uint32_t run(uint32_t crc, uint8_t *target, const uint8_t *data, size_t size,
@@ -101,21 +133,28 @@ TARGET INLINE uint32_t run(uint32_t crc, uint8_t *target, const uint8_t *data, s
         memcpy(&value, data, 8);
         first = STEP8(state_before_zeros[8 - at], value << 8 * (8 - at));
     }
+    while (size - at >= 3 * SHORTEST_LONG_LANE) {
+        size_t lane = (size - at) / (3 * LANE) * LANE;
+        lane = lane < LONGEST_LANE ? lane : LONGEST_LANE;
+        uint64_t states[3] = {first, 0, 0};
+        for (size_t line = at; line < at + lane; line += 64) {
+            for (int i = 0; i < 3; i++) __builtin_prefetch(data + line + i * lane + PREFETCH_IN_LANE);
+            lines(states, target, data, line, lane, copy);
+        }
+        const uint32_t past = lane_powers[lane / LANE];
+        first = multiply(multiply(states[0], past) ^ states[1], past) ^ states[2];
+        at += 3 * lane;
+    }
     for (; size - at >= 3 * LANE; at += 3 * LANE) {
-        uint64_t second = 0, third = 0;
+        uint64_t states[3] = {first, 0, 0};
         for (size_t line = 0; line < LANE; line += 64) {
-            /* Lanes confuse the hardware prefetcher, which also stops at each page. */
+            /* Short lanes confuse the hardware prefetcher, which also stops at each page. */
             size_t ahead = at + PREFETCH_AHEAD + 3 * line;
             if (ahead < size)
                 for (int i = 0; i < 192; i += 64) __builtin_prefetch(data + ahead + i);
-#pragma GCC unroll 8
-            for (size_t i = 0; i < 64; i += 8) {
-                first = word(first, target, data, at + line + i, copy);
-                second = word(second, target, data, at + line + i + LANE, copy);
-                third = word(third, target, data, at + line + i + 2 * LANE, copy);
-            }
+            lines(states, target, data, at + line, LANE, copy);
         }
-        first = past_lane(past_lane((uint32_t)first) ^ (uint32_t)second) ^ third;
+        first = past_lane(past_lane(states[0]) ^ states[1]) ^ states[2];
     }
     for (; size - at >= 8; at += 8) first = word(first, target, data, at, copy);
     crc = (uint32_t)first;
