@@ -1,12 +1,14 @@
 # cython: boundscheck=False, wraparound=False
 """Finds, checks and copies a batch of records, from any number of shards, in one call.
 
-Each stage runs over the whole batch before the next begins, so that its cache misses overlap.
+Each stage runs over the whole batch before the next begins, so that its cache misses overlap. The
+commonest batches take the shorter way of gather_walk.pxi, and come here if it fails.
 """
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_Clear
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
@@ -130,7 +132,7 @@ cdef class Table:
         except (ValueError, TypeError):
             return None
 
-    def walk(self, positions):
+    cpdef Walk walk(self, positions):
         cdef size_t size = 0
         if self.any_zstd or not self.mapped_records or not len(positions):
             return None
@@ -145,6 +147,11 @@ cdef class Table:
         cdef Py_buffer view
         cdef Batch batch = Batch.__new__(Batch)
         cdef bint found
+        cdef Walk walk = self.walk(positions) if copy and fetched is None else None
+        if walk is not None and is_scattered(walk.positions, walk.count):
+            batch.result = walk.short_copies()
+            if batch.result is not None:
+                return batch
         batch.pinned = [self]
         PyObject_GetBuffer(positions, &view, PyBUF_SIMPLE)
         try:
@@ -259,8 +266,9 @@ cdef class Batch:
     def finish(self):
         cdef Py_ssize_t i
         cdef dict faults = {}
-        if not self.running:
+        if self.result is None:
             raise ValueError("the batch is already finished")
+        result, self.result = self.result, None
         self.running = False
         if self.job.count:
             with nogil:
@@ -273,11 +281,10 @@ cdef class Batch:
                 )
             if self.rows[i].fault:
                 faults[i] = (self.rows[i].fault, self.rows[i].offset)
-                if type(self.result) is list:
-                    self.result[i] = b""
+                if type(result) is list:
+                    result[i] = b""
                 else:
-                    (<Payloads>self.result).spans[i].size = 0
-        result, self.result = self.result, None
+                    (<Payloads>result).spans[i].size = 0
         return result, faults
 
     def __dealloc__(self):

@@ -10,6 +10,8 @@ cdef enum:
     # The CRC fetches the rest as it goes.
     FIRST_HELPING = 896
     BOTH_HELPINGS = 2304
+    MOST_COPIES = 4096
+    LARGEST_COPY = 256 * 1024
 
 
 @cython.final
@@ -36,6 +38,16 @@ cdef class Walk(Feed):
                     return False
             group += GROUP
         return True
+
+    cdef list short_copies(self):
+        """Allocating as it goes hides that cost too. It keeps the GIL, so only for brief work."""
+        if self.count > MOST_COPIES or self.effort > <size_t>self.count * SHORT:
+            return None
+        cdef list records = PyList_New(self.count)
+        if self.visit(0, self.count, place_copy, <void *>records):
+            return records
+        PyErr_Clear()
+        return None
 
 
 cdef inline void approach(Row *ring, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
@@ -65,3 +77,16 @@ cdef inline bint take_row(
             later.data + FIRST_HELPING, min(later.extent, <uint32_t>BOTH_HELPINGS) - FIRST_HELPING
         )
     return not row.fault and take(context, i, Span(row.data, row.size))
+
+
+cdef extern from "Python.h" nogil:  # `place_copy` runs with the GIL, though its type can't say so
+    void *new_bytes "PyBytes_FromStringAndSize"(const char *data, Py_ssize_t size)
+    void set_item "PyList_SET_ITEM"(void *items, Py_ssize_t place, void *item)
+
+
+cdef bint place_copy(void *records, size_t row, Span payload) noexcept nogil:
+    if payload.size > LARGEST_COPY:
+        return False
+    cdef void *record = new_bytes(<const char *>payload.data, payload.size)
+    set_item(records, row, record)
+    return record != NULL
