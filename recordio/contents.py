@@ -15,7 +15,7 @@ class ShardInfo:
     """Of the file, in bytes."""
     raw_size: int
     """Of its records, before compression and without framing."""
-    sha256: str
+    digest: str
     """The digest that the shard ends with; empty for formats that have none."""
 
 

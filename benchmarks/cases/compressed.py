@@ -20,7 +20,6 @@ def run(folder: Path) -> Iterator[Row]:
         yield from _text(folder, lines)
     records = workloads.medium()
     yield _verify(folder / "four", records, 4)
-    # One shard's SHA-256 can't be shared among threads.
     yield _verify(folder / "one", records, 1)
 
 

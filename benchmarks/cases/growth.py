@@ -77,7 +77,7 @@ def _large_index(folder: Path, shards: int) -> Row:
             records=10**5,
             size=256 * 10**6,
             raw_size=254 * 10**6,
-            sha256=digest,
+            digest=digest,
         )
         for n, digest in enumerate(digests)
     ]

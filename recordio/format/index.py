@@ -16,7 +16,7 @@ MAX_INDEX_SIZE = 2**30
 
 _START = b'{"format":"recordio",'
 _END = re.compile(rb'"crc32c":"([0-9a-f]{8})"}\n?\Z')
-_SHA256 = re.compile(r"[0-9a-f]{64}")
+_DIGEST = re.compile(r"[0-9a-f]{64}")
 _ADVICE = "`recordio reindex` can rebuild it from the shards."
 
 
@@ -25,7 +25,7 @@ class ShardEntry(TypedDict):
     records: int
     size: int
     raw_size: int
-    sha256: str
+    digest: str
 
 
 @dataclass
@@ -48,7 +48,7 @@ def shard_entry(file: str, size: int, trailer: Trailer) -> ShardEntry:
         records=trailer.records,
         size=size,
         raw_size=trailer.raw_size,
-        sha256=trailer.sha256,
+        digest=trailer.digest,
     )
 
 
@@ -129,8 +129,8 @@ def check_entry(path: str, entry: ShardEntry) -> ShardEntry:
             raise ValueError(f"the shard name {entry['file']!r:.200} is not a plain file name")
         member(entry, "size", int)
         member(entry, "raw_size", int)
-        if not _SHA256.fullmatch(member(entry, "sha256", str)):
-            raise ValueError("'sha256' is malformed")
+        if not _DIGEST.fullmatch(member(entry, "digest", str)):
+            raise ValueError("'digest' is malformed")
     except ValueError as error:
         raise _invalid(path, error) from None
     return entry

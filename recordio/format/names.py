@@ -36,5 +36,5 @@ def is_plain_name(name: object) -> bool:
     return isinstance(name, str) and _PLAIN_NAME.fullmatch(name) is not None
 
 
-def shard_name(split: str, place: int, sha256: str) -> str:
-    return f"{split}-{place:05d}-{sha256[:16]}{SHARD_SUFFIX}"
+def shard_name(split: str, place: int, digest: str) -> str:
+    return f"{split}-{place:05d}-{digest[:16]}{SHARD_SUFFIX}"

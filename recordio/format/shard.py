@@ -104,7 +104,7 @@ class Trailer(NamedTuple):
     ends_part: bool
     offsets_crc: int
     crossings: bytes
-    sha256: str
+    digest: str
 
     @property
     def offsets_size(self) -> int:

@@ -59,7 +59,7 @@ class CachedReader(StoreReader):
             room -= (shard := self._shard(slot)).size
             if room < 0:
                 break
-            self._cache.touch(shard.sha256)
+            self._cache.touch(shard.digest)
             wanted.append(slot)
         self._wanted = wanted
         self._fetch_wanted()
@@ -74,7 +74,7 @@ class CachedReader(StoreReader):
         if not (task := self._fetches.get(slot)):
             shard = self._selection.shard_of(slot)
             task = Task.shared(self._fetches, slot, self._remote.open_shard, *shard)
-            if not self._cache.has(self._shard(slot).sha256):
+            if not self._cache.has(self._shard(slot).digest):
                 self._trim_at = 0.0  # it may evict another
         return task
 
@@ -96,7 +96,7 @@ class CachedReader(StoreReader):
         crowded = len(self._fetches) >= MAX_OPEN_SHARDS
         for slot, task in list(self._fetches.items()):
             idle = task.done and not task.error and slot not in keep
-            if idle and (crowded or not self._cache.has(self._shard(slot).sha256)):
+            if idle and (crowded or not self._cache.has(self._shard(slot).digest)):
                 self._release(slot)
 
     def _release(self, slot: int) -> None:
@@ -153,7 +153,7 @@ class CachedReader(StoreReader):
             if task and slot not in self._checked:
                 task.wait()
                 data = None if task.error else task.result().file.map()
-                if data is None or not is_sound(data, shard.sha256):
+                if data is None or not is_sound(data, shard.digest):
                     self._remote.discard(shard)
                     self._release(slot)
                 self._checked.add(slot)

@@ -69,7 +69,7 @@ class _IndexedShards(Sequence[ShardInfo]):
     def _describe(self, entry: ShardEntry) -> ShardInfo:
         check_entry(self._prefix + INDEX_NAME, entry)
         path = self._prefix + entry["file"]
-        return ShardInfo(path, entry["records"], entry["size"], entry["raw_size"], entry["sha256"])
+        return ShardInfo(path, entry["records"], entry["size"], entry["raw_size"], entry["digest"])
 
     def filenames(self, numbers: list[int]) -> list[str]:
         names = [self._entries[number].get("file") for number in numbers]
@@ -91,7 +91,7 @@ class ShardCatalog:
         return [shards[number].filename for number in numbers]
 
     def identity(self, split: str, number: int) -> str:
-        return self.splits[split].shards[number].sha256
+        return self.splits[split].shards[number].digest
 
     def open_shard(self, split: str, number: int) -> OpenShard:
         expected = self.splits[split].shards[number]
@@ -100,7 +100,7 @@ class ShardCatalog:
         except NotFoundError:
             raise self._explain(expected, None) from None
         trailer = shard.read_trailer(file.path, file.size, file.read)
-        found = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
+        found = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.digest)
         if found != expected:
             raise self._explain(expected, found)
         return describe_shard(file, trailer)
@@ -158,8 +158,8 @@ class IndexedCatalog(ShardCatalog):
             )
         return CorruptionError(
             f"{path} is not the shard that the index names: it has {found.num_examples} records "
-            f"and the digest {found.sha256[:16]}, not {expected.num_examples} and "
-            f"{expected.sha256[:16]}. {advice}",
+            f"and the digest {found.digest[:16]}, not {expected.num_examples} and "
+            f"{expected.digest[:16]}. {advice}",
             path,
         )
 
@@ -173,7 +173,7 @@ class LooseCatalog(ShardCatalog):
         for path in paths:
             file = LocalFile(path)
             trailer = shard.read_trailer(path, file.size, file.read)
-            info = ShardInfo(path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
+            info = ShardInfo(path, trailer.records, file.size, trailer.raw_size, trailer.digest)
             everything.append((trailer.header.description, info))
         self.splits = loose_splits(everything)
 

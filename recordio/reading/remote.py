@@ -55,15 +55,15 @@ class RemoteCatalog(ShardCatalog):
     def preload(self, expected: ShardInfo) -> tuple[RemoteFile, list[Request]]:
         """Begin fetching all of a shard. While the result is kept, opening it costs no request."""
         file = self.remote_file(expected)
-        _preloaded[id(self), expected.filename, expected.sha256] = file
+        _preloaded[id(self), expected.filename, expected.digest] = file
         return file, file.hold(0, file.size)
 
     def _file(self, expected: ShardInfo) -> File:
-        key = expected.filename, expected.sha256
+        key = expected.filename, expected.digest
         if not self.cache:
             return _preloaded.pop((id(self), *key), None) or self.remote_file(expected)
         if not (file := _mapped.get(key)):
-            data = self.cache.get(self.remote_file(expected), expected.sha256)
+            data = self.cache.get(self.remote_file(expected), expected.digest)
             file = _mapped[key] = MemoryFile(expected.filename, data)
         return file
 
@@ -89,8 +89,8 @@ class RemoteCatalog(ShardCatalog):
     def discard(self, expected: ShardInfo) -> None:
         """Drop the cached copy of a shard."""
         assert self.cache
-        self.cache.discard(expected.sha256)
-        _mapped.pop((expected.filename, expected.sha256), None)
+        self.cache.discard(expected.digest)
+        _mapped.pop((expected.filename, expected.digest), None)
 
 
 class _IndexedRemote(RemoteCatalog, IndexedCatalog):
@@ -132,7 +132,7 @@ class _LooseRemote(RemoteCatalog, LooseCatalog):
 
 def _look(file: RemoteFile) -> tuple[shard.Description, ShardInfo]:
     trailer = shard.read_trailer(file.path, file.size, file.read)
-    info = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.sha256)
+    info = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.digest)
     return trailer.header.description, info
 
 

@@ -90,7 +90,7 @@ def _members(place: Place, split: SplitEntry) -> list[Member]:
     members, position = [], 0
     for entry in split.shards:
         path = place.join(check_entry(place.join(INDEX_NAME), entry)["file"])
-        info = ShardInfo(path, entry["records"], entry["size"], entry["raw_size"], entry["sha256"])
+        info = ShardInfo(path, entry["records"], entry["size"], entry["raw_size"], entry["digest"])
         members.append(Member(path, split.name, info, position, split.codec))
         position += entry["records"]
     return members
@@ -103,8 +103,8 @@ def is_expected(shard: Remains, expected: ShardInfo, may_hash: bool) -> bool:
     sizes = expected.num_examples, expected.size, expected.raw_size
     if (trailer.records, shard.size, trailer.raw_size) != sizes:
         return False
-    pairs = zip(bytes.fromhex(trailer.sha256), bytes.fromhex(expected.sha256), strict=True)
+    pairs = zip(bytes.fromhex(trailer.digest), bytes.fromhex(expected.digest), strict=True)
     # Two different digests agree in this many bytes once in 10**12 times.
     if sum(ours == theirs for ours, theirs in pairs) >= 8:
         return True
-    return may_hash and Digest(shard, lambda size: None, lambda: 1).finish() == expected.sha256
+    return may_hash and Digest(shard, lambda size: None, lambda: 1).finish() == expected.digest

@@ -79,7 +79,7 @@ def _without_copies(group: list[Candidate], notes: list[Problem]) -> list[Candid
     kept = []
     seen: dict[str | None, str] = {}
     for each in group:
-        path, digest = each.shard.path, each.shard.trailer and each.shard.trailer.sha256
+        path, digest = each.shard.path, each.shard.trailer and each.shard.trailer.digest
         if digest and each.place is None and digest in seen:
             message = f"{path}: it is a copy of {os.path.basename(seen[digest])}, and is left out."
             notes.append(Problem("stray", path, message, split=each.split))

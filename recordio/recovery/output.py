@@ -10,7 +10,6 @@ from recordio.errors import ExistsError, InvalidError, storage_errors
 from recordio.format import zstd
 from recordio.format.shard import Description, dictionary_digest
 from recordio.recovery.scanning import Run
-from recordio.writing.background import Background
 from recordio.writing.folder import WORK_FOLDER
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.workspace import FinishedShard, Workspace
@@ -38,7 +37,6 @@ class SplitOutput:
     def __init__(self, workspace: Workspace, number: int, split: str, generation: int) -> None:
         self._prefix = os.path.join(workspace.path, f"{number}.")
         self._split, self._generation = split, generation
-        self._background = Background(2)
         self._file: ShardFile | None = None
         self._next: tuple[str, bytes | None, dict[str, Any]] | None = None
         self._shards: list[FinishedShard] = []
@@ -70,7 +68,6 @@ class SplitOutput:
         return self._shards
 
     def close(self) -> None:
-        self._background.stop()
         if self._file:
             self._file.close()
 
@@ -88,7 +85,7 @@ class SplitOutput:
             description = Description(
                 codec, compression, len(dictionary), digest, *provenance, metadata
             )
-            self._file = ShardFile.create(self._path(), description, dictionary, self._background)
+            self._file = ShardFile.create(self._path(), description, dictionary, threads=2)
         assert self._file
         return self._file
 

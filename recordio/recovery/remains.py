@@ -1,8 +1,6 @@
 """What can still be read at the two ends of a shard."""
 
 import errno
-import hashlib
-from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 
@@ -12,8 +10,8 @@ from numpy.typing import NDArray
 from recordio.engine.kernels import crc32c
 from recordio.errors import CorruptionError, StorageError, UnsupportedError
 from recordio.format import shard
+from recordio.format.digest import Hasher
 from recordio.storage.files import File, LocalFile
-from recordio.writing.background import Background
 
 BLOCK = 2**21
 
@@ -95,11 +93,8 @@ class Digest:
     ) -> None:
         self._remains = remains
         self._advance = advance
-        self._threads = threads
-        self._hash = hashlib.sha256()
+        self._hasher = Hasher(threads)
         self._done, self._end = 0, max(0, remains.size - shard.SEAL_SIZE)
-        self._background = Background(2)
-        self._pending: deque[Callable[[], None]] = deque()
 
     def read(self, offset: int, size: int) -> bytes:
         self._catch_up(min(offset, self._end))
@@ -110,26 +105,16 @@ class Digest:
 
     def finish(self) -> str:
         self._catch_up(self._end)
-        self._wait(0)
-        return self._hash.hexdigest()
+        return self._hasher.finish().hex()
 
     def close(self) -> None:
-        self._background.stop()
+        self._hasher.close()
 
     def _catch_up(self, offset: int) -> None:
         while self._done < offset:
             self._add(memoryview(self._remains.read(self._done, min(BLOCK, offset - self._done))))
 
     def _add(self, view: memoryview) -> None:
-        if self._threads() > 1:
-            self._pending.append(self._background.start(len(view), self._hash.update, view))
-            self._wait(2 if len(view) <= BLOCK else 1)
-        else:
-            self._wait(0)
-            self._hash.update(view)
+        self._hasher.update(view)
         self._done += len(view)
         self._advance(len(view))
-
-    def _wait(self, left: int) -> None:
-        while len(self._pending) > left:
-            self._pending.popleft()()

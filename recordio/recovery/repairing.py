@@ -73,7 +73,7 @@ def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> li
     """A shard is known by its digest, so one that was renamed or swapped is found again."""
     paths = dict.fromkeys([*(member.path for member in inventory.members), *place.files])
     at_hand = {path: shard for path in paths if (shard := place.remains(path))}
-    by_digest = {shard.trailer.sha256: shard for shard in at_hand.values() if shard.trailer}
+    by_digest = {shard.trailer.digest: shard for shard in at_hand.values() if shard.trailer}
     splits = {s.name: _Split(s.name, s.codec, s.metadata, []) for s in inventory.splits or ()}
     bases = {split.name: split.base for split in inventory.splits or ()}
     unused = dict(at_hand)
@@ -81,7 +81,7 @@ def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> li
         assert member.expected
         shard = at_hand.get(member.path)
         if not (shard and shard.trailer and is_expected(shard, member.expected, may_hash=True)):
-            if moved := by_digest.get(member.expected.sha256):
+            if moved := by_digest.get(member.expected.digest):
                 if moved.path != member.path:
                     message = f"{member.path}: its records were found in {moved.path}."
                     problems.append(Problem("swapped", member.path, message, split=member.split))

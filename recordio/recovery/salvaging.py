@@ -72,13 +72,13 @@ class Salvage:
                 findings.pass_over(run, complaints)
                 if run.first == 0:
                     second = _low(int(run.offsets[1]) if len(run.offsets) > 1 else run.end)
-            sha256 = digest.finish()
+            computed = digest.finish()
         if self._records is not None:
             findings.reach(self._records)
         elif not self._offsets_follow(_low(header.frames_start), second):
             self._lost_the_end()
-        if shard.trailer and sha256 != shard.trailer.sha256 and not findings.problems():
-            self._explain_digest(sha256)
+        if shard.trailer and computed != shard.trailer.digest and not findings.problems():
+            self._explain_digest(computed)
 
     def _dictionary(self, header: Header) -> bytes | None:
         dictionary = self._shard.dictionary()
@@ -110,11 +110,11 @@ class Salvage:
         )
         self._findings.add("record", complaint, None, record, offset)
 
-    def _explain_digest(self, sha256: str) -> None:
+    def _explain_digest(self, digest: str) -> None:
         expected = self._member.expected
         if not self._shard.offsets_hold:
             self._findings.add("footer", "its offsets are damaged")
-        elif expected and expected.sha256 == sha256:
+        elif expected and expected.digest == digest:
             self._findings.add("digest", "its stored digest is damaged")
         else:
             self._findings.add(

@@ -74,7 +74,7 @@ class _Verifier:
     ) -> None:
         self._place, self._members = place, inventory.members
         self._quick, self._threads, self._show_progress = quick, threads, advance
-        self._by_digest = {m.expected.sha256: m for m in self._members if m.expected}
+        self._by_digest = {m.expected.digest: m for m in self._members if m.expected}
         self._generations = {split.name: split.generation for split in inventory.splits or ()}
         self._results: dict[int, tuple[int, list[Problem]]] = {}
         self._pool = ThreadPoolExecutor(threads, "recordio-verify")
@@ -130,7 +130,7 @@ class _Verifier:
 
     def _impostor(self, member: Member, trailer: Trailer) -> tuple[Kind, str]:
         description = trailer.header.description
-        other = self._by_digest.get(trailer.sha256)
+        other = self._by_digest.get(trailer.digest)
         if other and other.path != member.path:
             return "swapped", f"it is the shard that belongs at {os.path.basename(other.path)}"
         if other:
@@ -140,13 +140,13 @@ class _Verifier:
             return "stale", f"it is an older shard, of generation {description.generation}"
         return "swapped", (
             f"it is not the shard that the index names, but one of {trailer.records:,} records "
-            f"written for {description.split!r}, with the digest {trailer.sha256[:16]}"
+            f"written for {description.split!r}, with the digest {trailer.digest[:16]}"
         )
 
     def _check_footer(
         self, member: Member, shard: Remains, trailer: Trailer, findings: Findings
     ) -> None:
-        if member.expected and trailer.sha256 != member.expected.sha256:
+        if member.expected and trailer.digest != member.expected.digest:
             findings.whole_shard("digest", "its stored digest is damaged, so readers refuse it")
         if trailer.records and member.codec not in (None, trailer.header.description.codec):
             findings.add("index", f"its codec is not {member.codec!r}, as the index says")
@@ -178,5 +178,5 @@ class _Verifier:
                 findings.pass_over(run, complaints)
             findings.reach(trailer.records)
             # Any other damage explains a wrong digest.
-            if digest.finish() != trailer.sha256 and not findings.problems():
+            if digest.finish() != trailer.digest and not findings.problems():
                 findings.add("digest", "it doesn't match its digest, though its records pass")

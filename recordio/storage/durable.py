@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+_BLOCK = 2**21
 _SYNC_FILE_RANGE_WRITE = 2
 _sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)
 if _sync_file_range:
@@ -31,17 +32,20 @@ class Appender:
         flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
         self._descriptor = os.open(path, flags, 0o666)
         os.ftruncate(self._descriptor, keep)
-        self.size = self._synced = keep
+        self.size = self._synced = self._started = keep
 
     def append(self, data: bytes) -> None:
-        start, view = self.size, memoryview(data)
+        view = memoryview(data)
         while view:
             written = os.pwrite(self._descriptor, view, self.size)
             self.size += written
             view = view[written:]
-        if _sync_file_range and len(data) >= 2**19:
-            # Start the disk now, so that it works while we do and the final sync is short.
-            _sync_file_range(self._descriptor, start, len(data), _SYNC_FILE_RANGE_WRITE)
+        # Start the disk now, so that it works while we do and the final sync is short. Only on
+        # whole blocks: a page that we go on to change would be written twice.
+        start, end = self._started, self.size - self.size % _BLOCK
+        if _sync_file_range and end > start:
+            _sync_file_range(self._descriptor, start, end - start, _SYNC_FILE_RANGE_WRITE)
+            self._started = end
 
     def sync(self) -> None:
         try:

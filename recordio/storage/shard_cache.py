@@ -6,7 +6,6 @@ DIGEST.part    a download, locked by its owner and already at its full size
 Readers map a shard, and a mapping outlives the file's name. So eviction needs no one's consent.
 """
 
-import hashlib
 import os
 import re
 import shutil
@@ -16,6 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from recordio.errors import CorruptionError, Error, InvalidError, StorageError, storage_errors
+from recordio.format.digest import digest_of
 from recordio.format.shard import END_MAGIC, SEAL_SIZE
 from recordio.storage.backends import RangeIgnoredError
 from recordio.storage.locks import Lock
@@ -38,23 +38,23 @@ class ShardCache(NamedTuple):
             used = sum(status.st_size for _, status in _files(folder))
             return ShardCache(folder, limit or (shutil.disk_usage(folder).free + used) // 2)
 
-    def _path(self, sha256: str) -> str:
-        return os.path.join(self.folder, f"{sha256}.rio")
+    def _path(self, digest: str) -> str:
+        return os.path.join(self.folder, f"{digest}.rio")
 
-    def has(self, sha256: str) -> bool:
-        return os.path.exists(self._path(sha256))
+    def has(self, digest: str) -> bool:
+        return os.path.exists(self._path(digest))
 
-    def touch(self, sha256: str) -> None:
+    def touch(self, digest: str) -> None:
         """Put a shard last in line for eviction."""
         with suppress(OSError):
             # The file system's own clock ticks too slowly to order shards.
-            os.utime(self._path(sha256), ns=(time.time_ns(),) * 2)
+            os.utime(self._path(digest), ns=(time.time_ns(),) * 2)
 
-    def discard(self, sha256: str) -> None:
+    def discard(self, digest: str) -> None:
         with suppress(FileNotFoundError):
-            os.unlink(self._path(sha256))
+            os.unlink(self._path(digest))
 
-    def get(self, file: RemoteFile, sha256: str) -> memoryview:
+    def get(self, file: RemoteFile, digest: str) -> memoryview:
         """The shard, mapped. Of all who want it at once, one downloads it."""
         if file.size > self.limit:
             raise InvalidError(
@@ -64,34 +64,34 @@ class ShardCache(NamedTuple):
         with storage_errors(self.folder):
             for _ in range(_MOST_DELETIONS):
                 try:
-                    return self._get(file, sha256)
+                    return self._get(file, digest)
                 except FileNotFoundError as error:
                     if not _means_deletion(error):
                         raise
         raise StorageError(f"The cache {self.folder} keeps being deleted while it is in use.")
 
-    def _get(self, file: RemoteFile, sha256: str) -> memoryview:
-        path = self._path(sha256)
+    def _get(self, file: RemoteFile, digest: str) -> memoryview:
+        path = self._path(digest)
         part = path.removesuffix("rio") + "part"
-        self.touch(sha256)
-        if data := _mapped(path, file.size, sha256):
+        self.touch(digest)
+        if data := _mapped(path, file.size, digest):
             return data
         with _locked(part):
             # Its last holder may have been downloading the same shard.
-            if data := _mapped(path, file.size, sha256):
+            if data := _mapped(path, file.size, digest):
                 os.unlink(part)
                 return data
             try:
                 os.truncate(part, file.size)
                 self._evict()
-                data = _download(file, part, sha256)
+                data = _download(file, part, digest)
                 os.replace(part, path)
             except BaseException as error:
                 if not _means_deletion(error):  # or else a file of that name is another's
                     with suppress(FileNotFoundError):
                         os.unlink(part)
                 raise
-        self.touch(sha256)
+        self.touch(digest)
         self._evict()  # again, in case downloads alone had filled the folder
         return data
 
@@ -138,22 +138,22 @@ def _remove_if_dead(path: str) -> bool:
     return lock is not None
 
 
-def _mapped(path: str, size: int, sha256: str) -> memoryview | None:
+def _mapped(path: str, size: int, digest: str) -> memoryview | None:
     """None unless the file is there, with this size, and ends as it should."""
     try:
         with open(path, "rb") as file:
             data = map_file(file.fileno(), os.fstat(file.fileno()).st_size)
     except FileNotFoundError:
         return None
-    sealed = len(data) == size and data[-SEAL_SIZE:] == bytes.fromhex(sha256) + END_MAGIC
+    sealed = len(data) == size and data[-SEAL_SIZE:] == bytes.fromhex(digest) + END_MAGIC
     return data if sealed else None
 
 
-def is_sound(data: memoryview, sha256: str) -> bool:
-    return hashlib.sha256(data[:-SEAL_SIZE]).hexdigest() == sha256
+def is_sound(data: memoryview, digest: str) -> bool:
+    return digest_of(data[:-SEAL_SIZE]) == digest
 
 
-def _download(file: RemoteFile, part: str, sha256: str) -> memoryview:
+def _download(file: RemoteFile, part: str, digest: str) -> memoryview:
     for _ in range(2):  # the first may have been damaged on the way
         with open(part, "r+b") as target:
             try:
@@ -164,7 +164,7 @@ def _download(file: RemoteFile, part: str, sha256: str) -> memoryview:
             os.fsync(target.fileno())
             if not os.path.samestat(os.fstat(target.fileno()), os.stat(part)):
                 raise FileNotFoundError  # the folder was deleted, and that file is another's
-        if (data := _mapped(part, file.size, sha256)) and is_sound(data, sha256):
+        if (data := _mapped(part, file.size, digest)) and is_sound(data, digest):
             return data
     raise CorruptionError(
         f"{file.path} doesn't match its digest, so it wasn't cached. Without cache_dir, its "

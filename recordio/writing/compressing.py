@@ -22,7 +22,6 @@ class CompressingSeries(Series):
 
     def __init__(self, workspace: Workspace, options: WriteOptions, threads: int) -> None:
         super().__init__(workspace, options, threads)
-        self._threads = threads
         self._background = Background(threads)
         self._compressor: zstd.Compressor | None = None
         self._in_flight: tuple[list[bytes], Callable[[], tuple[list[bytes], bytes]]] | None = None
@@ -44,7 +43,7 @@ class CompressingSeries(Series):
             return in_shards
         self._restart()
         self.codec, self.dictionary = found.header.description.codec, b""
-        self._journal = ShardFile.reopen(found, self._hasher)
+        self._journal = ShardFile.reopen(found, self._threads)
         self._held, self._held_size = held, sum(_cost(record) for record in held)
         return in_journal
 
@@ -95,7 +94,7 @@ class CompressingSeries(Series):
         if not self._journal:
             description = replace(self.describe(0), compression=None)
             self._journal = ShardFile.create(
-                self._workspace.sample_path, description, b"", self._hasher
+                self._workspace.sample_path, description, b"", self._threads
             )
         if fresh := self._held[self._journal.records :]:
             # No real record is empty and compressed, so that marks a cut.

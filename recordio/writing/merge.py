@@ -1,6 +1,5 @@
 """`merge`: joins datasets by copying their shards unchanged."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
@@ -14,6 +13,7 @@ from recordio.errors import (
     InvalidTypeError,
     storage_errors,
 )
+from recordio.format.digest import Hasher
 from recordio.format.shard import SEAL_SIZE
 from recordio.progress import progress_bar
 from recordio.reading.catalog import ShardCatalog, open_catalog
@@ -97,18 +97,18 @@ def _copies(
 
 
 def _copy(source: File, path: str, advance: Callable[[int], None]) -> FinishedShard:
-    target, digest = durable.Appender(path), hashlib.sha256()
+    target, hasher = durable.Appender(path), Hasher()
     try:
         for block in blocks_of(source):
             offset = target.size
-            digest.update(memoryview(block)[: max(0, source.size - SEAL_SIZE - offset)])
+            hasher.update(memoryview(block)[: max(0, source.size - SEAL_SIZE - offset)])
             target.append(block)
             advance(len(block))
         target.sync()
     finally:
         target.close()
     copy = FinishedShard.read(path)
-    if digest.hexdigest() != copy.trailer.sha256:
+    if hasher.finish().hex() != copy.trailer.digest:
         raise CorruptionError(
             f"{source.path} doesn't match its digest. Run `recordio verify` on it.", source.path
         )

@@ -66,7 +66,7 @@ def _delivered(path: str, old: SplitEntry | None, delivery: Delivery) -> SplitEn
         )
     shards = list(kept.shards) if kept else []
     for shard in delivery.shards:
-        name = shard_name(delivery.split, len(shards), shard.trailer.sha256)
+        name = shard_name(delivery.split, len(shards), shard.trailer.digest)
         shards.append(shard_entry(name, shard.size, shard.trailer))
     metadata = dict(kept.metadata) if kept else {}
     for more in (*(d.metadata for d in descriptions), delivery.metadata):

@@ -152,7 +152,7 @@ class RemoteWork:
     def add(self, shard: FinishedShard) -> Receipt:
         """Name the next shard, for `upload`."""
         sequence = len(self.shards)
-        place, digest = self.first_place + sequence, shard.trailer.sha256[:16]
+        place, digest = self.first_place + sequence, shard.trailer.digest[:16]
         self.receipts.append(Receipt(self.name, self.token, sequence, place, digest, shard.size))
         self.shards.append(shard._replace(path=self.receipts[-1].shard))
         return self.receipts[-1]

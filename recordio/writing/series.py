@@ -8,7 +8,6 @@ from recordio.engine.constants import FRAME_OVERHEAD
 from recordio.errors import InvalidError
 from recordio.format.shard import Description, dictionary_digest
 from recordio.storage import durable
-from recordio.writing.background import Background
 from recordio.writing.options import WriteOptions
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.survivor import survivor
@@ -21,7 +20,7 @@ class Series:
     def __init__(self, workspace: Workspace, options: WriteOptions, threads: int) -> None:
         self._workspace = workspace
         self._options = options
-        self._hasher = Background(threads)
+        self._threads = threads
         self._shard: ShardFile | None = None
         self._cut = False
         self.codec = options.codec or workspace.plan.codec
@@ -39,7 +38,7 @@ class Series:
         self._workspace.drop_shards(sequence + 1 if found else 0)
         if not found:
             return 0
-        self._shard = ShardFile.reopen(found, self._hasher)
+        self._shard = ShardFile.reopen(found, self._threads)
         self._cut = os.path.exists(self._workspace.cut_path(sequence, found.records))
         self.codec, self.dictionary = found.header.description.codec, found.dictionary
         return sum(shard.trailer.records for shard in finished) + found.records
@@ -118,14 +117,15 @@ class Series:
         durable.sync_folder(self._workspace.path)
 
     def close(self) -> None:
-        self._hasher.stop()
         if self._shard:
             self._shard.close()
         self._shard, self._cut = None, False
 
     def _begin_shard(self, sequence: int) -> ShardFile:
         path = self._workspace.open_path(sequence)
-        self._shard = ShardFile.create(path, self.describe(sequence), self.dictionary, self._hasher)
+        self._shard = ShardFile.create(
+            path, self.describe(sequence), self.dictionary, self._threads
+        )
         self._cut = False
         return self._shard
 

@@ -1,10 +1,7 @@
 """Writes one shard, front to back, in flat memory."""
 
-import hashlib
 import os
 import tempfile
-from collections import deque
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,48 +9,47 @@ from numpy.typing import NDArray
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
 from recordio.engine.kernels import crc32c, pack_frames
 from recordio.format import shard, zstd
+from recordio.format.digest import Hasher
 from recordio.storage import durable
-from recordio.writing.background import Background
 from recordio.writing.survivor import Survivor
 
 _BLOCK = 2**20
-_BLOCKS_BEING_HASHED = 4
 
 
 class ShardFile:
-    def __init__(self, path: str, header: shard.Header, background: Background, keep: int) -> None:
+    def __init__(self, path: str, header: shard.Header, threads: int, keep: int) -> None:
         self.description = header.description
         self.records = 0
         self.tail_size = header.size + shard.TRAILER_SIZE
         """At least what the footer and trailer will take, bar the records' offsets."""
         self._raw_size = 0
         self._file = durable.Appender(path, keep)
-        self._background = background
-        self._digest = hashlib.sha256()
-        self._hashing: deque[Callable[[], None]] = deque()
+        self._hasher = Hasher(lambda: threads)
         self._offsets = tempfile.SpooledTemporaryFile(_BLOCK, dir=os.path.dirname(path))  # noqa: SIM115
         self._crossings: list[int] = []
 
     @classmethod
     def create(
-        cls, path: str, description: shard.Description, dictionary: bytes, background: Background
+        cls, path: str, description: shard.Description, dictionary: bytes, threads: int
     ) -> "ShardFile":
         header = shard.pack_header(description.pack())
-        self = cls(path, shard.Header(description, len(header)), background, keep=0)
+        self = cls(path, shard.Header(description, len(header)), threads, keep=0)
         self._emit(header + dictionary)
         return self
 
     @classmethod
-    def reopen(cls, found: Survivor, background: Background) -> "ShardFile":
+    def reopen(cls, found: Survivor, threads: int) -> "ShardFile":
         """Continue after the last intact record of an interrupted shard."""
-        self = cls(found.file.path, found.header, background, keep=found.end)
+        self = cls(found.file.path, found.header, threads, keep=found.end)
         for rows in found.frames():
             offsets, words = rows[:, 0], rows[:, 1]
             self._note_offsets(offsets)
             self._raw_size += int(words[words < COMPRESSED_BIT].sum())
             for offset in offsets[words > COMPRESSED_BIT].tolist():
                 self._raw_size += zstd.expanded_size(found.data[offset + FRAME_HEAD :])
-        self._digest.update(found.data[: found.end])
+        for start in range(0, found.end, _BLOCK):
+            # Copies, as the hasher may outlive the mapping's pages: a failed sync cuts the file.
+            self._hasher.update(bytes(found.data[start : min(start + _BLOCK, found.end)]))
         return self
 
     @property
@@ -78,10 +74,8 @@ class ShardFile:
         self.records += len(offsets)
 
     def _emit(self, data: bytes) -> None:
-        self._hashing.append(self._background.start(len(data), self._digest.update, data))
+        self._hasher.update(data)
         self._file.append(data)
-        while len(self._hashing) > (_BLOCKS_BEING_HASHED if len(data) < 8 * _BLOCK else 0):
-            self._hashing.popleft()()
 
     def sync(self) -> None:
         self._file.sync()
@@ -105,12 +99,11 @@ class ShardFile:
             offsets_crc=offsets_crc,
         )
         self._emit(tail)
-        while self._hashing:
-            self._hashing.popleft()()
-        self._file.append(self._digest.digest() + shard.END_MAGIC)
+        self._file.append(self._hasher.finish() + shard.END_MAGIC)
         self.sync()
         self.close()
 
     def close(self) -> None:
+        self._hasher.close()
         self._offsets.close()
         self._file.close()

@@ -34,7 +34,7 @@ class _Catalog(IndexedCatalog):
             [self.path] = files
             file = _open(files, self.path)
             end = read_trailer(file.path, file.size, file.read)
-            info = ShardInfo(file.path, end.records, file.size, end.raw_size, end.sha256)
+            info = ShardInfo(file.path, end.records, file.size, end.raw_size, end.digest)
             self.splits = loose_splits([(end.header.description, info)])
 
     def _read_index(self):

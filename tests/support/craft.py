@@ -6,6 +6,7 @@ import struct
 from itertools import accumulate
 
 import crcmod.predefined
+from support.spec_reader import digest_of
 
 crc = crcmod.predefined.mkCrcFun("crc-32c")
 COMPRESSED = 2**31
@@ -78,7 +79,7 @@ def footer(offsets, text, **lies):
 
 
 def seal(body):
-    return body + hashlib.sha256(body).digest() + b"\x89RIO-END"
+    return body + digest_of(body) + b"\x89RIO-END"
 
 
 def shard(payloads, dictionary=b"", text=None, lies=None, move=None, **members):
@@ -103,13 +104,13 @@ def offsets_of(data):
 
 def entry(name, data):
     records, raw_size = struct.unpack_from("<QQ", data, len(data) - 76)
-    sha256 = data[-40:-8].hex()
+    digest = data[-40:-8].hex()
     return {
         "file": name,
         "records": records,
         "size": len(data),
         "raw_size": raw_size,
-        "sha256": sha256,
+        "digest": digest,
     }
 
 

@@ -233,7 +233,7 @@ def case_convert_gives_the_same_bytes_on_a_cluster_that_loses_a_worker():
     assert json.loads(output)["records"] == 150_000
     here, there = (recordio.info(name).splits["train"].shards for name in ("here", "there"))
     assert len(here) > 1
-    assert [shard.sha256 for shard in there] == [shard.sha256 for shard in here]
+    assert [shard.digest for shard in there] == [shard.digest for shard in here]
 
 
 def case_convert_names_bad_input_and_keeps_the_programs_connection():

@@ -30,10 +30,15 @@ def read_dataset(folder):
             data = Path(folder, entry["file"]).read_bytes()
             records = read_shard(data)
             assert (entry["records"], entry["size"]) == (len(records), len(data))
-            assert entry["sha256"] == data[-40:-8].hex()
+            assert entry["digest"] == data[-40:-8].hex()
             assert (entry["raw_size"],) == struct.unpack_from("<Q", data, len(data) - 84 + 16)
             splits[split["name"]] += records
     return splits
+
+
+def digest_of(content):
+    pieces = [content[start : start + 2**20] for start in range(0, len(content), 2**20)]
+    return hashlib.sha256(b"".join(hashlib.sha256(piece).digest() for piece in pieces)).digest()
 
 
 def read_shard(data):
@@ -42,7 +47,7 @@ def read_shard(data):
     assert struct.unpack_from("<I", data, 16 + size) == (crc(data[: 16 + size]),)
     trailer = struct.unpack("<QQQIIIII32s8s", data[-84:])
     frames_end, count, raw_size, size_again, _, version, offsets_crc, trailer_crc = trailer[:8]
-    assert trailer[8:] == (hashlib.sha256(data[:-40]).digest(), bytes.fromhex("8952494F2D454E44"))
+    assert trailer[8:] == (digest_of(data[:-40]), bytes.fromhex("8952494F2D454E44"))
     assert (version, size_again) == (1, size)
     crossings_at = frames_end + 4 * (count + 1)
     assert len(data) == crossings_at + 8 * (frames_end >> 32) + size + 84
