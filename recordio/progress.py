@@ -1,12 +1,32 @@
-"""A progress bar on stderr, shown only on a terminal."""
+"""Progress: tasks report, whoever runs them listens, and a bar shows on a terminal's stderr."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+Listener = Callable[[float, int], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def report(share: float, records: int) -> None:
+    """Say how much of the current task is done."""
+    if listener := _listener.get():
+        listener(share, records)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @contextmanager

@@ -1,29 +1,23 @@
 """`write_parts`: one part for each input, on several processes."""
 
 import hashlib
-import multiprocessing
-import os
-import pathlib
 import pickle
-import signal
-import threading
 from collections.abc import Callable, Container, Iterable
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
-from multiprocessing.connection import Connection, wait
+from contextlib import closing
+from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from recordio.arguments import one_of, thread_count, usable_cores, whole_number
-from recordio.errors import InvalidTypeError, StorageError, storage_errors
+from recordio.errors import InvalidTypeError
 from recordio.format.names import check_split_name
 from recordio.progress import progress_bar
 from recordio.reading.paths import Path, absolute
-from recordio.storage import durable
 from recordio.storage.urls import is_url
 from recordio.writing.folder import Folder, locked, sole_run
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
-from recordio.writing.parts import commit, discard_parts, finished_parts
+from recordio.writing.parts import commit, keep_labelled
 from recordio.writing.publishing import refuse_existing
+from recordio.writing.running import Workers
 from recordio.writing.writer import ShardOptions, write
 
 Input = TypeVar("Input")
@@ -64,91 +58,31 @@ def write_parts(
 
     def run_all_but(done: Container[int]) -> None:
         tasks = [
-            (path, split, mode, part, fn, inputs[part], labels[part], options)
+            partial(_write_part, path, split, mode, part, fn, inputs[part], labels[part], options)
             for part in range(len(inputs))
             if part not in done
         ]
-        run_tasks(_write_part, tasks, processes, "Writing" if progress else None)
+        with (
+            closing(Workers(tasks, processes, "usual")) as workers,
+            progress_bar("Writing", len(tasks), progress) as advance,
+        ):
+            # Tasks under way may finish, to spare the rerun.
+            workers.run(lambda number, share, records: advance(share == 1), patient=True)
 
     if is_url(path):
+        from recordio.writing import remote_parts
         from recordio.writing.remote_folder import RemoteFolder
-        from recordio.writing.remote_parts import commit_parts, keep_labelled
 
         remote = RemoteFolder(path, options.get("storage_options"))
         remote.existing(split, mode)
-        run_all_but(keep_labelled(remote, split, labels))
-        return commit_parts(remote, split, len(inputs), mode)
+        run_all_but(remote_parts.keep_labelled(remote, split, labels))
+        return remote_parts.commit_parts(remote, split, len(inputs), mode)
     with locked(path) as folder:
         if split in folder.splits() and mode == "create":
             raise refuse_existing(path, split)
     with sole_run(path, split, "write_parts"):
-        done = {
-            part
-            for part, workspace in finished_parts(path, split).items()
-            if part < len(labels) and _read_label(workspace.label_path) == labels[part]
-        }
-        discard_parts(path, split, keep=done)
-        run_all_but(done)
+        run_all_but(keep_labelled(path, split, labels))
         return commit(path, split, parts=len(inputs), mode=mode)
-
-
-def run_tasks(
-    function: Callable[..., Any], tasks: list[tuple[Any, ...]], processes: int, label: str | None
-) -> None:
-    """Call `function(*task)` for each task. With a label, show a progress bar."""
-    if min(processes, len(tasks)) <= 1:
-        with progress_bar(label or "", len(tasks), label is not None) as advance:
-            for task in tasks:
-                function(*task)
-                advance(1)
-        return
-    alarm, trigger = multiprocessing.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(
-        min(processes, len(tasks)), initializer=_exit_with_parent, initargs=(alarm,)
-    )
-    with alarm, trigger:
-        try:
-            _gather(pool, function, tasks, label)
-        except BaseException:
-            trigger.send_bytes(b"stop")  # after Ctrl-C, don't wait for tasks that may take hours
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _gather(
-    pool: ProcessPoolExecutor,
-    function: Callable[..., Any],
-    tasks: list[tuple[Any, ...]],
-    label: str | None,
-) -> None:
-    try:
-        # Submitted first, so that the processes fork before the bar starts its thread.
-        futures = [pool.submit(function, *task) for task in tasks]
-        with progress_bar(label or "", len(tasks), label is not None) as advance:
-            for future in as_completed(futures):
-                future.result()
-                advance(1)
-    except BrokenProcessPool as error:
-        raise StorageError(
-            "A writing process died, perhaps for lack of memory. Run again to finish the rest."
-        ) from error
-    except Exception:
-        pool.shutdown(cancel_futures=True)  # tasks under way may finish, to spare the rerun
-        raise
-
-
-def _exit_with_parent(alarm: Connection) -> None:
-    """An orphan would hold its part's lock, and so block the rerun."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            wait([parent.sentinel, alarm])
-            os._exit(1)
-
-    # The parent answers Ctrl-C. Unlike SIG_IGN, this isn't passed on to programs that a task runs.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _write_part(
@@ -172,11 +106,7 @@ def _write_part(
 
         label_part(RemoteFolder(path, options.get("storage_options")), split, part, label)
         return
-    # Losing the label only costs a rerun, so it isn't synced.
-    with storage_errors(path):
-        file = durable.Appender(Folder(path).workspace(split, "part", part).label_path)
-        file.append(label.encode())
-        file.close()
+    Folder(path).workspace(split, "part", part).save_label(label)
 
 
 def _labels(function: Callable[..., Any], inputs: list[Any], settings: Any) -> list[str]:
@@ -189,7 +119,3 @@ def _labels(function: Callable[..., Any], inputs: list[Any], settings: Any) -> l
             f"The function and its inputs go to other processes, so they must pickle: {error}. "
             "Define the function at the top level of a module."
         ) from None
-
-
-def _read_label(path: str) -> str | None:
-    return pathlib.Path(path).read_text("latin-1") if os.path.isfile(path) else None

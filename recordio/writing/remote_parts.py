@@ -3,8 +3,9 @@
 from collections.abc import Container, Iterable
 from contextlib import suppress
 
-from recordio.errors import InvalidError
 from recordio.storage.tasks import concurrently
+from recordio.writing.folder import WORK_FOLDER
+from recordio.writing.parts import check_parts, commit_mode
 from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import PLACES_PER_PART, RemoteFolder, next_place
 from recordio.writing.remote_work import RemoteWork
@@ -19,22 +20,11 @@ def _parts(folder: RemoteFolder, split: str) -> list[RemoteWork]:
 
 def commit_parts(folder: RemoteFolder, split: str, count: int, mode: str | None) -> int:
     works = _parts(folder, split)
-    if extra := [work.number for work in works if work.number >= count]:
-        raise InvalidError(
-            f"Split {split!r} of {folder.path} also has the parts {extra!s:.200}, which a commit "
-            f"of {count} would leave out. If they are stale, remove files such as {works[-1].url}."
-        )
+    begun = [work.number for work in works]
     finished = {work.number for work in works if work.is_complete()}
-    if len(finished) < count:
-        missing = [part for part in range(min(count, len(finished) + 50)) if part not in finished]
-        raise InvalidError(
-            f"Can't commit split {split!r} of {folder.path}: {count - len(finished)} of {count} "
-            f"parts are not finished: {missing!s:.200}."
-        )
-    modes = {mode or work.plan.mode for work in works}
-    if len(modes) > 1:
-        raise InvalidError(f"The parts were written in the modes {sorted(modes)}. Name one.")
-    return commit_works(folder, split, modes.pop(), works)
+    advice = f"remove their .plan files from {folder.url.child(WORK_FOLDER)}"
+    check_parts(folder.path, split, count, begun, finished, advice)
+    return commit_works(folder, split, commit_mode(mode, (work.plan for work in works)), works)
 
 
 def commit_works(folder: RemoteFolder, split: str, mode: str, works: list[RemoteWork]) -> int:

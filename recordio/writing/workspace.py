@@ -5,13 +5,14 @@ plan.json    what is being written, and how
 4.open       shard 4, which may end anywhere
 4.200.cut    shard 4 was ended by hand after 200 records
 sample       records that await the compression dictionary
-label        names a finished part's input, so that a rerun can tell whether to keep it
+label        names a part's input, so that a rerun can tell whether to keep it
 """
 
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from recordio.errors import CorruptionError, InvalidError
+from recordio.errors import CorruptionError, InvalidError, storage_errors
 from recordio.format import documents
 from recordio.format.documents import member
 from recordio.format.shard import Trailer, read_trailer
@@ -53,6 +54,10 @@ def parse_plan(path: str, split: str, document: dict[str, Any]) -> Plan:
     return plan
 
 
+def read_label(path: str) -> str | None:
+    return Path(path).read_text("latin-1") if os.path.isfile(path) else None
+
+
 class FinishedShard(NamedTuple):
     path: str
     size: int
@@ -70,7 +75,7 @@ class Workspace:
     def __init__(self, path: str) -> None:
         self.path = path
         self.sample_path = os.path.join(path, "sample")
-        self.label_path = os.path.join(path, "label")
+        self._label_path = os.path.join(path, "label")
         self._plan_path = os.path.join(path, "plan.json")
         self._lock: Lock | None = None
 
@@ -119,6 +124,17 @@ class Workspace:
                 f"{self._plan_path} can't be used ({error}). Remove {self.path} to start again."
             ) from None
         return True
+
+    def save_label(self, label: str) -> None:
+        """Losing it only costs a rerun, so it isn't synced."""
+        with storage_errors(self.path):
+            file = durable.Appender(self._label_path)
+            file.append(label.encode())
+            file.close()
+
+    def has_label(self, label: str) -> bool:
+        """Any writer can leave a part behind, and only a label says what it was made from."""
+        return read_label(self._label_path) == label and self.load()
 
     def remove(self) -> None:
         """What a crash leaves of it still resumes rightly, if from further back."""

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 import recordio
-from recordio.interop.conversion import progress
+from recordio import progress
 from recordio.interop.conversion.workers import LocalRunner
 
 
@@ -26,5 +26,5 @@ def test_results_warnings_and_progress_come_back_from_other_processes():
 
 
 def test_a_worker_that_dies_is_an_error_and_not_a_hang():
-    with pytest.raises(recordio.Error, match="ended with status 9"):
+    with pytest.raises(recordio.Error, match="died with exit code 9"):
         LocalRunner(2)("Stage", [os.getpid, partial(os._exit, 9)])

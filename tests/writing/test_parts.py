@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+import time
+import warnings
 from pathlib import Path
 
 import pytest
@@ -132,3 +134,30 @@ def test_the_merge_command(path, inputs):
     first, second = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
     assert json.loads(first.stdout) == {"path": str(path), "records": 6}
     assert (second.returncode, second.stdout, second.stderr.count("\n")) == (1, "", 1)
+
+
+class AwkwardError(Exception):
+    def __init__(self, first, second):
+        super().__init__(first + second)
+
+
+def fail_or_outlast(task):
+    folder, fails = task
+    if fails:
+        (folder / "failing").touch()
+        raise AwkwardError("can't be ", "unpickled")
+    with open(folder / "runs", "a") as runs:
+        runs.write("x")
+    while not (folder / "failing").exists():
+        time.sleep(0.01)
+    time.sleep(0.2)
+    warnings.warn("mind this", stacklevel=1)
+    return [1]
+
+
+def test_a_failure_in_write_parts_is_told_and_lets_running_parts_finish(tmp_path, path):
+    inputs = [(tmp_path, False), (tmp_path, True)]
+    with pytest.warns(match="mind this"), pytest.raises(recordio.Error, match="be unpickled"):
+        recordio.write_parts(path, fail_or_outlast, inputs, processes=2)
+    assert recordio.write_parts(path, fail_or_outlast, inputs[:1]) == 1
+    assert (tmp_path / "runs").read_text() == "x"

@@ -10,8 +10,9 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import IO, Any
 
+from recordio import progress
 from recordio.errors import InvalidTypeError, import_extra, storage_errors
-from recordio.interop.conversion import parts, progress
+from recordio.interop.conversion import parts
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.parts import Part, PartReader
 from recordio.interop.conversion.pieces import Piece, Runner

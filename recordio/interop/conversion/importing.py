@@ -1,25 +1,23 @@
 """Writing sources as splits of a dataset: each part is one task, and one commit publishes all."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from recordio.errors import ExistsError, storage_errors
+from recordio.errors import ExistsError
 from recordio.interop.conversion import parts
 from recordio.interop.conversion.formats import dataset
 from recordio.interop.conversion.mixed_types import TypeWatch
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.parts import Part, PartReader
 from recordio.interop.conversion.pieces import Request, Runner, Source
-from recordio.interop.conversion.workspace import holds_dataset, read_label
+from recordio.interop.conversion.workspace import holds_dataset
 from recordio.reading.paths import absolute
 from recordio.storage import durable
 from recordio.writing.folder import Folder
-from recordio.writing.parts import commit_splits, discard_parts, finished_parts
-from recordio.writing.workspace import Workspace
+from recordio.writing.parts import commit_splits, keep_labelled, labelled_parts
 from recordio.writing.writer import Writer, write
 
 
@@ -44,28 +42,13 @@ class Output:
         }
 
 
-def _workspace(dest: str, split: str, number: int) -> Workspace:
-    return Folder(absolute(dest)).workspace(split, "part", number)
-
-
-def _is_labelled(workspace: Workspace, label: str) -> bool:
-    """Any writer can leave a part behind, so each of ours is labelled with what it is made from."""
-    return read_label(workspace.label_path) == label and workspace.load()
-
-
-def _labelled(dest: str, split: str, labels: Sequence[str]) -> set[int]:
-    return {n for n, label in enumerate(labels) if _is_labelled(_workspace(dest, split, n), label)}
-
-
 def _write_part(
     dest: str, split: str, number: int, part: Part, label: str, mode: Any, options: dict[str, Any]
 ) -> tuple[int, TypeWatch]:
-    workspace = _workspace(dest, split, number)
-    mode = "resume" if _is_labelled(workspace, label) else mode
+    workspace = Folder(absolute(dest)).workspace(split, "part", number)
+    mode = "resume" if workspace.has_label(label) else mode
     with Writer(dest, split, mode=mode, part=number, **options) as writer:
-        # Losing the label only costs a rerun, so it isn't synced.
-        with storage_errors(dest):
-            Path(workspace.label_path).write_text(label)
+        workspace.save_label(label)
         reader, watch = PartReader(part, writer.resumed), TypeWatch()
         with reader.naming_refusals():
             writer.write_many(watch.over(reader))
@@ -81,9 +64,8 @@ def _write_split(
     labels = [parts.fingerprint(part, (settings, output.mode, options)) for part in groups]
     # Parts already keep the cores busy, and a lone one can use them for compressing.
     options["threads"] = 1 if len(groups) > 1 else None
-    ours = _labelled(dest, split, labels)
-    discard_parts(absolute(dest), split, keep=ours)
-    done = finished_parts(absolute(dest), split)
+    ours = labelled_parts(absolute(dest), split, labels)
+    done = keep_labelled(absolute(dest), split, labels)
     tasks = [
         partial(_write_part, dest, split, number, part, labels[number], output.mode, options)
         for number, part in enumerate(groups)
@@ -123,7 +105,7 @@ def write_splits(
         labels[split], counts[split] = _write_split(split, source, output, settings, run, "Writing")
     check()
     for split in sources:
-        if len(_labelled(output.dest, split, labels[split])) < len(labels[split]):
+        if len(labelled_parts(absolute(output.dest), split, labels[split])) < len(labels[split]):
             raise ExistsError(f"Another writer has replaced parts of {split!r} in {output.dest}.")
     commit_splits(absolute(output.dest), {s: len(labels[s]) for s in sources}, output.mode)
     return counts

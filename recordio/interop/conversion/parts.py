@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from recordio import progress
 from recordio.errors import InvalidError, InvalidTypeError, storage_errors
-from recordio.interop.conversion import progress
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Runner
 

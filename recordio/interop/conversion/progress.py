@@ -1,31 +1,12 @@
-"""How far a conversion has got. Tasks report, and whoever runs them listens."""
+"""How far a conversion has got, over all the tasks of a stage."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from recordio.progress import terminal_bars
 
-Listener = Callable[[float, int], None]
 Display = Callable[[str, float, int], None]
 """Called with the stage, the share of it that is done, and the records read in it so far."""
-
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-
-
-def report(share: float, records: int) -> None:
-    """Say how much of the current task is done."""
-    if listener := _listener.get():
-        listener(share, records)
-
-
-@contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from recordio.errors import (
     CorruptionError,
@@ -20,6 +19,7 @@ from recordio.format.index import INDEX_NAME
 from recordio.interop.conversion.files import SourceError
 from recordio.storage import durable
 from recordio.storage.locks import Lock
+from recordio.writing.workspace import read_label
 
 # Only a change to the sources or options cures these.
 BAD_INPUT = (SourceError, InvalidError, InvalidTypeError, CorruptionError)
@@ -54,10 +54,6 @@ def workspace(folder: str, dest: str, fingerprint: str, is_mendable: bool) -> It
         _remove(folder)
     finally:
         lock.release()
-
-
-def read_label(path: str) -> str | None:
-    return Path(path).read_text("latin-1") if os.path.isfile(path) else None
 
 
 def holds_dataset(path: str, fingerprint: str) -> bool:
