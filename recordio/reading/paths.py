@@ -24,7 +24,15 @@ def absolute(path: Path) -> str:
         raise InvalidError(f"{Url.parse(path)} is a URL, and this works only on local files.")
     if isinstance(path, str):
         path = path.removeprefix("file://")
+    refuse_folded_url(path)
     return os.path.abspath(os.path.expanduser(path))
+
+
+def refuse_folded_url(path: Path) -> None:
+    """pathlib makes one slash of a URL's two, which would send a store's data to a local folder."""
+    start = re.match(r"[a-z][a-z0-9+]+:/(?!/)", os.fspath(path))
+    if start and not os.path.isdir(start[0]):
+        raise InvalidError(f"A Path can't hold a URL such as {start[0]}/... Pass it as text.")
 
 
 def find(paths: Paths) -> str | list[str]:

@@ -13,6 +13,7 @@ _PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 _PASSING_CODES = ("RequestTimeout", "XAmzContentSHA256Mismatch", "BadDigest", "IncompleteBody")
 # By name, since the libraries that define them are optional.
 _PASSING_KINDS = re.compile("Timeout|Connection|Payload|IncompleteRead|HTTPClient|ResponseParser")
+_URL_IN_TEXT = re.compile(r"[a-z][a-z0-9+.-]+://[^\s'\"]*", re.IGNORECASE)
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name")
 
 
@@ -62,12 +63,14 @@ def translate(error: Exception, url: Url, options: Mapping[str, Any], attempts: 
 
 
 def _scrubbed(error: Exception, url: Url, options: Mapping[str, Any]) -> str:
-    text = redact(str(error).partition("\n")[0])
-    inside = [*url.user[:-1].split(":"), *(p.partition("=")[2] for p in url.query.split("&"))]
+    text = str(error)
+    inside = [*url.user[:-1].split(":", 1), *(p.partition("=")[2] for p in url.query.split("&"))]
     secrets = [*inside, *map(unquote, inside), *_texts(options)]
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) > 3:
             text = text.replace(secret, "***").replace(repr(secret)[1:-1], "***")
+    # Only now, since a secret with a space or a quote in it would seem to end its URL.
+    text = _URL_IN_TEXT.sub(lambda match: redact(match[0]), text.partition("\n")[0])
     if "header" in text.lower():  # it may quote one, with credentials from the environment
         text = "a header is invalid"
     return f"{type(error).__name__}: {text:.300}".removesuffix(": ")

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeGuard
 from recordio.errors import InvalidError
 
 _SCHEME = re.compile(r"(?:[a-z][a-z0-9+]*::)*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
-# A secret key may hold a slash, so after "name:" the user info runs to the "@", unless a port does.
-_USER = re.compile(r"[^/?]*@|[^/?:\[]*:(?!\d+(?:[/?]|$))[^@]*@")
-_INSIDE_TEXT = re.compile(r"[a-z][a-z0-9+.-]+://[^\s'\"]*", re.IGNORECASE)
+# A password may hold any character, so after "name:" the user info runs to the very last "@".
+_USER = re.compile(r"[^/?\[]*:.*@|[^/?]*@", re.DOTALL)
+_S3 = ("s3", "s3a")
 WEB = ("http", "https")
 
 
@@ -35,7 +35,15 @@ class Url(NamedTuple):
             raise InvalidError(
                 "Chained URLs, with '::', can't be used. For a cache, set cache_dir."
             )
-        return _split(match[1].lower(), text[match.end() :])
+        url = _split(match[1].lower(), text[match.end() :])
+        # S3's secret keys often hold a slash, and its buckets have no port to mistake one for.
+        if set(url.user) & set("/?#") and not (url.scheme in _S3 and url.user.count("@") == 1):
+            raise InvalidError(
+                f"An '@' in this {url.scheme}:// URL may end a password or be part of its path. "
+                "In a password, write / ? # as %2F %3F %23. In a web address, write a later @ as "
+                "%40. Elsewhere, move the password or port to storage_options."
+            )
+        return url
 
     @property
     def path(self) -> str:
@@ -76,6 +84,7 @@ def has_url(paths: object) -> bool:
     return any(map(is_url, paths if isinstance(paths, list | tuple) else [paths]))
 
 
-def redact(text: str) -> str:
-    """The text, with the credentials taken out of every URL in it."""
-    return _INSIDE_TEXT.sub(lambda match: str(_split(*match[0].split("://", 1))), text)
+def redact(path: str) -> str:
+    """A path as it may be shown: if it is a URL, without whatever may be credentials."""
+    scheme, _, rest = path.partition("://")
+    return str(_split(scheme, rest)) if is_url(path) else path

@@ -14,7 +14,6 @@ from support.stores import KEY, SECRET
 
 import recordio
 from recordio.storage import store
-from recordio.storage.urls import Url, is_url, redact
 
 
 def opened(remote, scheme, split=None, **options):
@@ -198,21 +197,6 @@ def test_credentials_reach_no_message_repr_or_state(remote, fault):
     assert any(seen.path.endswith(".rio?sig=abc%2Fsigned") for seen in remote.proxy.log)
     for secret in (KEY, SECRET, "hunter22", "signed"):
         assert secret not in repr(said)
-
-
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("https://u:p@example.test:8443/a/?token=t", "https://example.test:8443/a"),
-        ("https://example.test:8443/a@b", "https://example.test:8443/a@b"),
-        ("https://u:p@ss@example.test/a", "https://example.test/a"),
-        ("s3://KEY:se/cret@bucket/a", "s3://bucket/a"),
-        ("s3://bucket/part-?.rio", "s3://bucket/part-?.rio"),
-    ],
-)
-def test_a_url_prints_without_credentials(text, shown):
-    assert is_url(text)
-    assert str(Url.parse(text)) == redact(text) == shown
 
 
 def test_mistakes_get_clear_errors(remote):

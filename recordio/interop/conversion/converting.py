@@ -22,7 +22,7 @@ from recordio.interop.conversion.workers import LocalRunner
 from recordio.pipeline.chain import checked_seed
 from recordio.reading.columns import checked_columns
 from recordio.reading.options import Column
-from recordio.reading.paths import Path, Paths, absolute
+from recordio.reading.paths import Path, Paths, absolute, refuse_folded_url
 from recordio.storage.urls import is_url
 
 
@@ -164,6 +164,7 @@ def _paths(given: Any) -> list[str]:
             raise InvalidTypeError(
                 f"Expected a path, not {files.shorten(path)}. recordio.write takes records."
             )
+        refuse_folded_url(path)
         paths.append(os.path.expanduser(path))
     if not paths:
         raise InvalidError("There are no sources to convert.")
