@@ -70,7 +70,7 @@ def from_config(
 class _Stages:
     def __init__(self, config: Any, mode: str, registry: Registry, rank: int, ranks: int) -> None:
         self._mode, self._rank, self._ranks = mode, rank, ranks
-        table = load(config)
+        table = load(config, _KEYS)
         for key in table.child("eval").pick("shuffle", "epochs"):
             table.refuse("evaluation never shuffles or repeats.", "eval", key)
         table = self._table = table.in_mode(mode, _KEYS)

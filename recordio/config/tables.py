@@ -41,12 +41,19 @@ def suggest(word: Any, known: Iterable[Any]) -> str:
 
 
 class Table:
-    """`file` is empty for a configuration that came as a dict."""
+    """`file` is empty for a configuration that came as a dict. `top` has the top level's keys."""
 
-    def __init__(self, values: Mapping[Any, Any], file: str = "", keys: tuple[str, ...] = ()):
+    def __init__(
+        self,
+        values: Mapping[Any, Any],
+        file: str = "",
+        keys: tuple[str, ...] = (),
+        top: Collection[str] = (),
+    ):
         self.values = values
         self._file = file
         self._keys = keys
+        self._top = top
 
     def place(self, *keys: Any) -> str:
         parts = [k if _NAME.fullmatch(k) else repr(k) for k in map(str, (*self._keys, *keys))]
@@ -78,10 +85,13 @@ class Table:
         values = self.get(key, {})
         if not isinstance(values, Mapping):
             self.refuse(f"expected a table, not {values!r:.80}.", key)
-        return Table(values, self._file, (*self._keys, key))
+        return Table(values, self._file, (*self._keys, key), self._top)
 
     def check(self, kinds: Kinds) -> None:
         for key, value in self.values.items():
+            if key not in kinds and key in self._top:
+                above = ", above the file's first [table]" * bool(self._file)
+                self.refuse(f"this key belongs at the top level{above}.", key)
             if key not in kinds:
                 self.refuse(f"unknown key. {suggest(key, kinds)}", key)
             types: Any = getattr(kinds[key], "__args__", (kinds[key],))
@@ -96,7 +106,7 @@ class Table:
         for each in MODES:
             self.child(each).check(kinds)
         shared = {key: value for key, value in self.values.items() if key not in MODES}
-        return Table({**shared, **self.get(mode, {})}, self._file, self._keys)
+        return Table({**shared, **self.get(mode, {})}, self._file, self._keys, self._top)
 
     def entries(self, key: str) -> dict[str, "Table"]:
         """The named tables under `key`."""
@@ -133,9 +143,9 @@ class Table:
         return os.path.join(folder if literal else glob.escape(folder), path)
 
 
-def load(config: Any) -> Table:
+def load(config: Any, top: Collection[str]) -> Table:
     if isinstance(config, Mapping):
-        return Table(config)
+        return Table(config, top=top)
     if not isinstance(config, str | os.PathLike):
         raise InvalidTypeError(f"A configuration is a dict or a path, not {config!r:.80}.")
     path = absolute(config)
@@ -144,7 +154,7 @@ def load(config: Any) -> Table:
     if len(content) > MOST_BYTES:
         raise InvalidError(f"{path} is over {MOST_BYTES:,} bytes, the most for a configuration.")
     try:
-        return Table(tomllib.loads(content.decode("utf-8-sig")), path)
+        return Table(tomllib.loads(content.decode("utf-8-sig")), path, top=top)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InvalidError(f"{path}: line {line} is not UTF-8, which TOML must be.") from None

@@ -15,6 +15,9 @@ from recordio.pipeline.refusals import WithoutPositions, refuse_after_distribute
 from recordio.pipeline.steps import Step
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from recordio.pipeline.dataset import Dataset
 
 _STORE_FIRST = "Put it first, store the result with cache(path), and distribute that."
@@ -164,7 +167,7 @@ class Chain:
         drop_remainder: bool = False,
         pad: float | Literal["edge"] = 0,
         mask_key: str = "mask",
-        lengths: Sequence[int] | None = None,
+        lengths: "Sequence[int] | NDArray[np.integer[Any]] | None" = None,
     ) -> Self:
         """Cut each episode's `field` into windows of `size` steps, one at every `stride`th step.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from recordio.errors import ExistsError, NotFoundError, storage_errors
 from recordio.pipeline.steps import Run, Step, digest
+from recordio.reading.paths import absolute
 from recordio.reading.source import RecordSource
 
 
@@ -16,7 +17,7 @@ class Folder:
     """Holds a dataset of a pipeline's own making. `mark` is the metadata key that says so."""
 
     def __init__(self, path: str | os.PathLike[str], mark: str) -> None:
-        self.path = os.path.realpath(path)
+        self.path = os.path.realpath(absolute(path))
         self._mark = mark
         parent, name = os.path.split(self.path)
         if not os.path.isdir(parent):

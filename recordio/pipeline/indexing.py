@@ -26,8 +26,12 @@ def position_of(index: Any, end: int) -> int:
     except TypeError:
         position = None
     if position is None or isinstance(index, bool | np.bool_):
-        mask = " For a mask, pass np.flatnonzero(mask)." * isinstance(index, bool | np.bool_)
-        raise InvalidTypeError(f"A position must be a whole number, not {index!r}.{mask}")
+        advice = ""
+        if isinstance(index, bool | np.bool_):
+            advice = " For a mask, pass np.flatnonzero(mask)."
+        elif isinstance(index, str):
+            advice = " For one field of every record, use map(), or open with columns=."
+        raise InvalidTypeError(f"A position must be a whole number, not {index!r}.{advice}")
     if position < 0 and end == NEVER:
         raise PositionError(f"Position {position} counts from the end of an endless dataset.")
     if not -end <= position < end:

@@ -19,7 +19,7 @@ _GROUP = 8
 
 
 class Mapper:
-    """A task, where it runs, and what becomes of its errors."""
+    """A task, where it runs, and what becomes of its errors, whose notes name `call`."""
 
     def __init__(
         self,
@@ -28,10 +28,12 @@ class Mapper:
         processes: int | None = None,
         on_error: str = "raise",
         max_errors: int | None = None,
+        call: str = "map",
     ) -> None:
         if threads is not None and processes is not None:
             raise InvalidError("Pass either threads= or processes=, not both.")
         self.task = task
+        self._call = call
         self.in_processes = processes is not None
         self.workers = 0
         if processes is not None:
@@ -87,7 +89,9 @@ class Mapper:
             raise input_error
 
     def failure(self, raised: Raised, position: int, key: Hashable, place: Any = None) -> Failure:
-        raised.error.add_note(f"In map({self.task.name}), on {name_record(position, place)}.")
+        raised.error.add_note(
+            f"In {self._call}({self.task.name}), on {name_record(position, place)}."
+        )
         return Failure(raised.error, self.skip_log, key)
 
     def seeded(self, key: str) -> str:

@@ -28,7 +28,7 @@ def matching_positions(
     processes: int | None,
 ) -> Positions:
     name = function_name("predicate", predicate)
-    verdicts = Map(node, Mapper(Task(predicate), threads, processes))
+    verdicts = Map(node, Mapper(Task(predicate), threads, processes, call="where"))
 
     def evaluate() -> Positions:
         with closing(Run()) as run:

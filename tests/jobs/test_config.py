@@ -207,6 +207,7 @@ def doubling(depth):
         ({"source": "man"}, "at source: there is no source 'man'"),
         ({"sources": {}}, "there are no sources"),
         ({"sources": {"a": {"pth": "x"}}}, "at sources.a.pth: unknown key"),
+        ({"sources": {"a": {"path": "x", "epochs": 2}}}, "a.epochs: this key belongs at the top"),
         ({"sources": {"a": "data"}}, "at sources.a: expected a table"),
         ({"sources": {"a": {"path": "x", "zip": []}}}, "this has path and zip"),
         ({"sources": {"a": {"train": {"path": "x"}}}}, "no path in the mode 'eval'"),

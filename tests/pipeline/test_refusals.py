@@ -53,3 +53,23 @@ def test_an_error_in_a_filter_of_a_stream_says_what_its_position_counts_from():
 def test_stop_iteration_in_a_filter_is_not_the_end_of_the_data():
     stream = recordio.source([iter([1]), iter([])]).filter(next)
     assert note_from(stream, RuntimeError) == "In filter(next), on the record at position 1."
+
+
+def test_an_error_in_where_names_where():
+    with pytest.raises(ZeroDivisionError) as caught:
+        recordio.source(range(10)).where(inverse)
+    assert caught.value.__notes__ == ["In where(inverse), on the record at position 7."]
+
+
+def test_a_field_name_as_a_position_gets_advice():
+    with pytest.raises(TypeError, match="columns="):
+        recordio.source([{"a": 1}])["a"]
+
+
+@pytest.mark.parametrize("keep", [lambda ds, p: ds.cache(p), lambda ds, p: ds.where(bool, p)])
+def test_a_cache_or_view_may_be_under_the_home_folder_but_not_at_a_url(keep, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert list(keep(recordio.source([1, 2]), "~/kept")) == [1, 2]
+    assert (tmp_path / "kept" / "index.json").exists()
+    with pytest.raises(ValueError, match="only on local files"):
+        keep(recordio.source([1, 2]), "memory://bucket/kept")

@@ -49,6 +49,7 @@ place: recordio.Location = ds.locate(0)
 
 assert_type(ds.shuffle(seed=0).repeat().map(str, threads=2).batch(8, pad=0).prefetch(), Dataset)
 assert_type(ds.where(bool).windows("steps", 2).cache().limit(None).time_limit(None), Dataset)
+assert_type(ds.windows("steps", 2, lengths=np.arange(3)), Dataset)
 stream = assert_type(ds.filter(bool), Stream)
 assert_type(ds.shuffle(0, buffer=9), Stream)
 assert_type(ds.time_limit(1.5), Stream)
@@ -89,6 +90,7 @@ recordio.write_parts("d", numbers, [1], mode="resume")  # type: ignore[arg-type]
 recordio.concat(ds, [1])  # type: ignore[call-overload]
 ds.map(str, on_error="ignore")  # type: ignore[arg-type]
 len(stream)  # type: ignore[arg-type]
+ds.distribute(8, drop_remainder=True)  # type: ignore[call-arg]
 stream[0]  # type: ignore[index]
 stream.distribute(8)  # type: ignore[attr-defined]
 """

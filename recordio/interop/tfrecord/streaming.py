@@ -82,4 +82,5 @@ class Compressed(steps.Step):
         Failure(error, self.skip_log, (path, record)).settle()
 
     def __repr__(self) -> str:
-        return f"{os.path.basename(self._source.path)!r}, fingerprint={self.fingerprint[:16]!r}"
+        name = os.path.basename(self._source.path)
+        return f"open({name!r}, fingerprint={self.fingerprint[:16]!r})"
