@@ -34,11 +34,15 @@ from recordio.storage.urls import has_url
 
 def read_index(folder: str) -> list[SplitEntry] | None:
     """None if the folder has no index."""
-    path = os.path.join(folder, INDEX_NAME)
     try:
-        file = LocalFile(path)
+        file = LocalFile(os.path.join(folder, INDEX_NAME))
     except FileNotFoundError:
         return None
+    return load_index(file)
+
+
+def load_index(file: File) -> list[SplitEntry]:
+    path = file.path
     if file.size > MAX_INDEX_SIZE:
         raise CorruptionError(f"{path} is larger than the 1 GiB that an index may be.", path)
     return parse_index(path, file.read(0, file.size))

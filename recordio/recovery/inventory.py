@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from recordio.contents import ShardInfo
 from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
-from recordio.format.index import INDEX_NAME, MAX_INDEX_SIZE, SplitEntry, check_entry, parse_index
+from recordio.format.index import INDEX_NAME, SplitEntry, check_entry
 from recordio.format.names import SHARD_SUFFIX, is_plain_name
+from recordio.reading.catalog import load_index
 from recordio.reading.paths import natural_order
 from recordio.recovery.remains import Digest, Remains
 from recordio.recovery.reports import Problem
@@ -72,10 +73,7 @@ def take_inventory(place: Place) -> Inventory:
         return Inventory(None, at_hand, [])
     path = place.join(INDEX_NAME)
     try:
-        file = place.open_file(path)
-        if file.size > MAX_INDEX_SIZE:
-            raise CorruptionError(f"{path} is larger than the 1 GiB that an index may be.", path)
-        splits = parse_index(path, file.read(0, file.size))
+        splits = load_index(place.open_file(path))
         return Inventory(splits, [m for split in splits for m in _members(place, split)], [])
     except FileNotFoundError:
         if not at_hand:

@@ -6,11 +6,13 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from recordio.errors import NotFoundError
 from recordio.format.names import SHARD_NAME, is_split_name
 from recordio.format.shard import Description
 from recordio.recovery.inventory import Place
 from recordio.recovery.remains import Remains
 from recordio.recovery.reports import Problem
+from recordio.writing.folder import Folder
 
 DEFAULT_SPLIT = "train"
 
@@ -41,6 +43,20 @@ def candidate(shard: Remains) -> Candidate:
     split = description.split if description else named["split"] if named else DEFAULT_SPLIT
     place = int(named["place"]) if named and named["split"] == split else None
     return Candidate(shard, split, place, description)
+
+
+def without_leftovers(place: Place) -> tuple[Place, list[Problem]]:
+    """A local folder with no index, less the shards that an interrupted commit left over."""
+    leftovers = Folder(place.path).leftovers()
+    kept = [path for path in place.files if os.path.basename(path) not in leftovers]
+    if len(kept) == len(place.files):
+        return place, []
+    if not kept:
+        raise NotFoundError(
+            f"{place.path} has only part of a write that was interrupted. Run that writer again."
+        )
+    message = f"{place.path}: a commit was interrupted. The shards that it left over are left out."
+    return place._replace(files=kept), [Problem("stray", place.path, message)]
 
 
 def arrange(place: Place) -> Arrangement:

@@ -6,10 +6,10 @@ from recordio.errors import ExistsError, NotFoundError
 from recordio.format.index import INDEX_NAME, SplitEntry, shard_entry
 from recordio.recovery.findings import Findings, why_no_trailer
 from recordio.recovery.inventory import Member, local_place, take_inventory
-from recordio.recovery.lineage import Candidate, arrange
+from recordio.recovery.lineage import Candidate, arrange, without_leftovers
 from recordio.recovery.reports import Problem, ReindexReport
 from recordio.storage import durable
-from recordio.writing.folder import Folder, locked
+from recordio.writing.folder import locked
 
 
 def reindex_folder(path: str, force: bool) -> ReindexReport:
@@ -22,14 +22,9 @@ def reindex_folder(path: str, force: bool) -> ReindexReport:
         raise ExistsError(f"{index_path} is sound. To replace it all the same, use force.")
 
     index_lost = old.splits is None
-    leftovers = Folder(path).leftovers() if index_lost else set()
-    place = place._replace(files=[f for f in place.files if os.path.basename(f) not in leftovers])
-    if not place.files:
-        raise NotFoundError(
-            f"{path} has only part of a write that was interrupted. Run that writer again."
-        )
+    place, notes = without_leftovers(place) if index_lost else (place, [])
     arrangement = arrange(place)
-    problems, notes = arrangement.doubts, arrangement.notes
+    problems, notes = arrangement.doubts, notes + arrangement.notes
     known = old.metadata
     names = dict.fromkeys([*known, *arrangement.splits])
     entries = [_entry(arrangement.splits.get(name, []), problems) for name in names]
@@ -39,9 +34,6 @@ def reindex_folder(path: str, force: bool) -> ReindexReport:
     if len(splits) > 1 and not known:
         message = f"{path}: the order of the splits, which `all` follows, is by the files' times."
         notes.append(Problem("index", index_path, message))
-    if leftovers:
-        message = f"{path}: a commit was interrupted. Shards that it left over are not indexed."
-        notes.append(Problem("stray", path, message))
 
     written = bool(splits) and (force or not problems)
     if written:

@@ -3,18 +3,18 @@
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from recordio.errors import NotFoundError, storage_errors
+from recordio.errors import CorruptionError, NotFoundError, storage_errors
 from recordio.progress import progress_bar
 from recordio.recovery.findings import Findings
 from recordio.recovery.inventory import Inventory, Member, Place, is_expected, take_inventory
-from recordio.recovery.lineage import Candidate, arrange, candidate
+from recordio.recovery.lineage import Candidate, arrange, candidate, without_leftovers
 from recordio.recovery.output import SplitOutput
 from recordio.recovery.remains import Remains
 from recordio.recovery.reports import Problem, RepairReport
 from recordio.recovery.salvaging import Salvage
 from recordio.recovery.siblings import Siblings
-from recordio.writing.folder import locked, sole_run
-from recordio.writing.publishing import Delivery, publish
+from recordio.writing.folder import sole_run
+from recordio.writing.publishing import Delivery, publish_run
 
 
 class _Split(NamedTuple):
@@ -53,10 +53,7 @@ def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
                     finished = output.finish(split.codec or "bytes")
                 deliveries.append(Delivery(split.name, "create", finished, split.metadata))
                 saved[split.name] = output.records
-        with locked(out) as folder:
-            workspace.release()
-            folder.anchor_work()
-            publish(folder, deliveries, [workspace])
+        publish_run(out, deliveries, workspace)
     return RepairReport(out, saved, problems)
 
 
@@ -107,6 +104,12 @@ def _is_another(shard: Remains, member: Member, bases: dict[str, int]) -> bool:
 def _by_provenance(place: Place, problems: list[Problem]) -> list[_Split]:
     groups: dict[str, list[Candidate]] = {}
     if place.is_folder:
+        try:
+            place, notes = without_leftovers(place)
+            problems += notes
+        except CorruptionError as error:
+            message = f"{error.filename} is damaged, so shards of an unfinished commit may be kept."
+            problems.append(Problem("index", str(error.filename), message))
         groups, doubts, notes = arrange(place)
         problems += doubts + notes
     for path in place.files:

@@ -7,7 +7,7 @@ go. Whoever next takes the lock completes that commit if the index was replaced,
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -152,7 +152,7 @@ class Folder:
             raise
         # If this fails, the commit stands all the same, and the next holder tidies up.
         with suppress(OSError):
-            self._complete(intent, _named(splits))
+            self._complete(intent, named_shards(splits))
 
     def settle(self, index_lost: bool = False) -> None:
         """Complete or undo a commit that was interrupted."""
@@ -162,7 +162,7 @@ class Folder:
                 stands, named = self._judge_by_files(intent)
             else:
                 splits = read_index(self.path) or []
-                stands, named = _digest(splits) == intent["index"], _named(splits)
+                stands, named = _digest(splits) == intent["index"], named_shards(splits)
             if stands:
                 durable.sync_folder(self.path)  # nothing may go before the new index is safe
                 self._complete(intent, named)
@@ -231,12 +231,13 @@ class Folder:
                 return intent
         except (KeyError, TypeError, ValueError):
             pass
-        raise CorruptionError(f"{file.path} is damaged. Remove it, and run `recordio verify`.")
+        message = f"{file.path} is damaged. Remove it, and run `recordio verify`."
+        raise CorruptionError(message, file.path)
 
 
 def _digest(splits: list[SplitEntry]) -> str:
     return hashlib.sha256(pack_index(splits)).hexdigest()
 
 
-def _named(splits: list[SplitEntry]) -> set[str]:
+def named_shards(splits: Iterable[SplitEntry]) -> set[str]:
     return {str(entry.get("file")) for split in splits for entry in split.shards}

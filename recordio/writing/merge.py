@@ -23,7 +23,7 @@ from recordio.storage.files import File, blocks_of
 from recordio.storage.urls import is_url
 from recordio.writing.folder import locked, sole_run
 from recordio.writing.options import COMMIT_MODES, CommitMode
-from recordio.writing.publishing import Delivery, publish, refuse_existing
+from recordio.writing.publishing import Delivery, publish_run, refuse_existing
 from recordio.writing.workspace import FinishedShard
 
 _Sources = list[tuple[ShardCatalog, SplitInfo]]
@@ -79,10 +79,7 @@ def _merge_locally(
         with storage_errors(path):
             for name, shard in _copies(sources, workspace.done_path, progress):
                 deliveries[name].shards.append(shard)
-        with locked(path) as folder:
-            workspace.release()
-            folder.anchor_work()
-            publish(folder, list(deliveries.values()), [workspace])
+        publish_run(path, list(deliveries.values()), workspace)
 
 
 def _copies(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from recordio.errors import ExistsError, InvalidError
 from recordio.format.index import ShardEntry, SplitEntry, check_entry, shard_entry
 from recordio.format.names import shard_name
-from recordio.writing.folder import Folder
+from recordio.writing.folder import Folder, locked
 from recordio.writing.workspace import FinishedShard, Workspace
 
 
@@ -34,6 +34,14 @@ def publish(folder: Folder, deliveries: list[Delivery], spent: list[Workspace]) 
     paths = [shard.path for delivery in deliveries for shard in delivery.shards]
     moves = [(path, entry["file"]) for path, entry in zip(paths, added, strict=True)]
     folder.commit(list(splits.values()), moves, obsolete, spent)
+
+
+def publish_run(path: str, deliveries: list[Delivery], workspace: Workspace) -> None:
+    """Publish what was made in the workspace of a `sole_run`."""
+    with locked(path) as folder:
+        workspace.release()
+        folder.anchor_work()
+        publish(folder, deliveries, [workspace])
 
 
 def deliver(

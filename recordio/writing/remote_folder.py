@@ -1,8 +1,8 @@
 """A dataset in a store, and its commit: one conditional write of the index."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from recordio.errors import ExistsError, InvalidError, StorageError
 from recordio.format.index import INDEX_NAME, SplitEntry, pack_index
@@ -11,7 +11,7 @@ from recordio.reading.remote import read_remote_index
 from recordio.storage.store import StorageOptions, Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import WEB, Url
-from recordio.writing.folder import WORK_FOLDER
+from recordio.writing.folder import WORK_FOLDER, named_shards
 from recordio.writing.publishing import Delivery, deliver, refuse_existing
 from recordio.writing.remote_work import PLAN, Receipt, RemoteWork
 
@@ -82,7 +82,7 @@ class RemoteFolder:
         for _ in range(_MOST_TRIES):
             entries, version = read_remote_index(self.store, self.url)
             splits = {entry.name: entry for entry in entries or ()}
-            if unique and set(names) <= named(splits):
+            if unique and set(names) <= named_shards(splits.values()):
                 break
             if entries is None:
                 self._refuse_lost_index()
@@ -130,7 +130,7 @@ class RemoteFolder:
         doomed = {receipt.shard for receipt in receipts}
         # In this order: a shard goes from having a receipt to being in the index, never back.
         doomed -= self._receipted(frozenset(receipts))
-        doomed -= named(self.splits())
+        doomed -= named_shards(self.splits().values())
         concurrently(self.store.remove, map(self.url.child, doomed))
         work = self.url.child(WORK_FOLDER)
         concurrently(self.store.remove, [work.child(receipt.name) for receipt in receipts])
@@ -141,10 +141,6 @@ class RemoteFolder:
                 raise StorageError(f"{url} was uploaded and is gone, so nothing was published.")
 
         concurrently(check, [receipt for work in works for receipt in work.receipts])
-
-
-def named(splits: Mapping[str, SplitEntry]) -> set[Any]:
-    return {str(entry.get("file")) for split in splits.values() for entry in split.shards}
 
 
 def next_place(old: SplitEntry | None, mode: str) -> int:

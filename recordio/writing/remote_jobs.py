@@ -7,10 +7,11 @@ from recordio.arguments import whole_number
 from recordio.errors import ExistsError, InvalidError, StorageError
 from recordio.format.names import SHARD_SUFFIX
 from recordio.storage.tasks import concurrently
+from recordio.writing.folder import named_shards
 from recordio.writing.jobs import Job, check_options, finished_plan, new_plan
 from recordio.writing.options import WriteOptions
 from recordio.writing.publishing import Delivery, refuse_existing
-from recordio.writing.remote_folder import PLACES_PER_PART, Listing, RemoteFolder, named, next_place
+from recordio.writing.remote_folder import PLACES_PER_PART, Listing, RemoteFolder, next_place
 from recordio.writing.remote_work import RemoteWork
 from recordio.writing.spool import Scratch, Spool
 from recordio.writing.workspace import FINISHED
@@ -106,7 +107,9 @@ def _interrupted(
 ) -> RemoteWork | None:
     works = folder.load([w for w in listing.works if w.kind == "write"], listing.receipts)
     splits = folder.splits()
-    for work in [w for w in works if w.shards and w.shards[0].path in named(splits)]:
+    for work in [
+        w for w in works if w.shards and w.shards[0].path in named_shards(splits.values())
+    ]:
         work.end()  # it was killed just after its commit
         works.remove(work)
     if len(works) > 1:

@@ -22,12 +22,11 @@ from recordio.storage.store import Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import Url
 from recordio.writing.folder import WORK_FOLDER
-from recordio.writing.workspace import FinishedShard, Plan, parse_plan
+from recordio.writing.workspace import MAX_PLAN_SIZE, FinishedShard, Plan, parse_plan
 
 _NAME = r"(?P<split>[^@]+)@(?P<kind>[^@]+)-(?P<number>\d{1,20})"
 PLAN = re.compile(rf"{_NAME}\.plan")
 _RECEIPT = re.compile(rf"({_NAME})@(\w+)@(\d{{1,20}})-(\d{{1,30}})-([0-9a-f]{{16}})-(\d{{1,20}})")
-_MAX_PLAN_SIZE = 2**16
 
 
 class Receipt(NamedTuple):
@@ -94,7 +93,7 @@ class RemoteWork:
         return self.store.replace(self.url, self._text(), None) or self.is_live()
 
     def _read(self) -> tuple[Plan, str, int, Any] | None:
-        text, _ = self.store.read_all(self.url, _MAX_PLAN_SIZE)
+        text, _ = self.store.read_all(self.url, MAX_PLAN_SIZE)
         if text is None:
             return None
         try:

@@ -23,7 +23,7 @@ from recordio.writing.options import COMMIT_MODES
 
 FINISHED = "finished"
 """The mode of a resumed writer whose job had already committed. It takes no more records."""
-_MAX_PLAN_SIZE = 2**16
+MAX_PLAN_SIZE = 2**16
 
 
 class Plan(NamedTuple):
@@ -117,7 +117,7 @@ class Workspace:
             file = LocalFile(self._plan_path)
             split = os.path.basename(self.path).partition("@")[0]
             self.plan = parse_plan(
-                self._plan_path, split, documents.load(file.read(0, _MAX_PLAN_SIZE))
+                self._plan_path, split, documents.load(file.read(0, MAX_PLAN_SIZE))
             )
         except (KeyError, ValueError) as error:
             raise CorruptionError(

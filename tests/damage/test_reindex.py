@@ -131,7 +131,7 @@ def test_it_needs_a_folder_with_shards(plain):
 
 @pytest.mark.parametrize("index", ["lost", "damaged"])
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
-def test_a_commit_killed_at_any_point_is_indexed_whole_or_not_at_all(tmp_path, mode, index):
+def test_a_commit_killed_anywhere_is_recovered_whole_or_not_at_all(tmp_path, mode, index):
     old, new = [b"a", b"b"], [b"x", b"y", b"z"]
     after = old + new if mode == "append" else new
     outcomes = []
@@ -154,8 +154,12 @@ def test_a_commit_killed_at_any_point_is_indexed_whole_or_not_at_all(tmp_path, m
         (path / "index.json").unlink()
         if index == "damaged":
             (path / "index.json").write_bytes(b"{")
+        before = snapshot(path)
+        assert recordio.repair(path, root / "out").ok
+        assert snapshot(path) == before
         assert recordio.reindex(path).ok
         outcomes.append(list(recordio.open(path)))
+        assert list(recordio.open(root / "out")) == outcomes[-1]
         if outcomes[-1] == old:
             recordio.write(path, new, mode="resume", shard_records=1)
         else:

@@ -270,3 +270,12 @@ def test_a_full_disk_publishes_nothing_and_a_second_try_works(plain, monkeypatch
         recordio.repair(plain.folder, plain.out)
     assert list(plain.out.iterdir()) == []
     assert plain.repaired()[1] == plain.records
+
+
+def test_a_damaged_note_of_a_commit_costs_no_record(plain):
+    plain.index.unlink()
+    (plain.folder / ".work").mkdir()
+    (plain.folder / ".work" / "commit.json").write_text("{")
+    report, records = plain.repaired()
+    assert records == plain.records
+    assert "unfinished commit" in str(report.problems[1])
