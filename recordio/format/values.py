@@ -9,13 +9,13 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from recordio import engine
 from recordio.engine.constants import MAX_NESTING, Extension
 from recordio.engine.kernels import nests_within_limit
 from recordio.format.arrays import pack_head
 
 _TUPLE_MARK = msgpack.ExtType(Extension.TUPLE, b"")
 _TIMEDELTA = struct.Struct("<iII")
-_ARRAY = int(Extension.ARRAY)
 _PLAIN_TYPES: dict[type, Any] = {Mapping: dict, list: list, float: float, bytes: bytes}
 # In this order, as a datetime is a date too.
 _ISO_TYPES: dict[int, Any] = {
@@ -30,9 +30,16 @@ class Packer:
 
     def __init__(self) -> None:
         self._pack = msgpack.Packer(default=_simplify, strict_types=True).pack
+        self._encode = None
+        if engine.COMPILED:
+            from recordio.engine.native.packing import Encoder
+
+            self._encode = Encoder(pack_head, _simplify).encode
 
     def pack(self, record: Any) -> bytes:
         """Raises TypeError, saying which part of the record can't be stored and why."""
+        if self._encode and (encoded := self._encode(record)):
+            return encoded
         try:
             payload: bytes = self._pack(record)
         except (TypeError, ValueError, OverflowError, RecursionError, BufferError) as error:
@@ -70,9 +77,8 @@ def _children(value: Any) -> list[tuple[str, Any]]:
 def _simplify(value: Any) -> Any:
     """What msgpack should store in place of a value that isn't exactly one of its own types."""
     if type(value) is np.ndarray:
-        # This runs for every array, and ExtType's own constructor is slow.
         data = pack_head(value.dtype, value.shape) + value.tobytes()
-        return tuple.__new__(msgpack.ExtType, (_ARRAY, data))
+        return msgpack.ExtType(Extension.ARRAY, data)
     if isinstance(value, np.generic):
         data = value.tobytes()[: value.dtype.itemsize]  # an empty string gives one spare character
         return msgpack.ExtType(Extension.SCALAR, pack_head(value.dtype, ()) + data)

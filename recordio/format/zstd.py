@@ -1,7 +1,9 @@
 """zstd for single records, with a dictionary trained on the first of them."""
 
+import itertools
 import struct
 from functools import lru_cache
+from typing import Any
 
 import zstandard
 
@@ -20,6 +22,9 @@ _SMALLEST_DICTIONARY = 512
 _FEWEST_SAMPLES = 16
 _HELD_OUT_EVERY = 8
 
+Frames = Any
+"""zstandard's collection of buffers, which can be iterated though its stub doesn't say so."""
+
 
 class Compressor:
     """One thread at a time may use it. Its output doesn't depend on `threads`."""
@@ -31,22 +36,23 @@ class Compressor:
         self._zstd = zstandard.ZstdCompressor(_LEVEL, prepared, write_dict_id=False)
         self._threads = threads
 
-    def compress(self, records: list[bytes]) -> tuple[list[bytes], bytes]:
-        """The payloads, and a byte for each that is 0 where it stayed raw."""
-        payloads, flags = records.copy(), bytearray(len(records))
-        rows = [row for row, record in enumerate(records) if record]
-        if rows:
-            frames = self._zstd.multi_compress_to_buffer(
-                [records[row] for row in rows],
-                threads=self._threads,
-            )
-            for number, row in enumerate(rows):
-                frame, size = frames[number].tobytes(), len(records[row])
-                if size > EXPANSION_ALLOWANCE:
-                    frame = _padded(frame, size)
-                if len(frame) < size:
-                    payloads[row], flags[row] = frame, 1
-        return payloads, bytes(flags)
+    def compress(self, records: list[bytes]) -> Frames:
+        """A frame for each record that isn't empty. Nearly all of this runs without the GIL."""
+        filled = list(filter(None, records))
+        return self._zstd.multi_compress_to_buffer(filled, threads=self._threads) if filled else ()
+
+
+def smaller_of(records: list[bytes], frames: Frames) -> tuple[list[bytes], bytes]:
+    """The payloads, and a byte for each that is 0 where it stayed raw."""
+    payloads, flags = records.copy(), bytearray(len(records))
+    rows = itertools.compress(range(len(records)), records)
+    for row, segment in zip(rows, frames, strict=True):
+        frame, size = segment.tobytes(), len(records[row])
+        if size > EXPANSION_ALLOWANCE:
+            frame = _padded(frame, size)
+        if len(frame) < size:
+            payloads[row], flags[row] = frame, 1
+    return payloads, bytes(flags)
 
 
 def _padded(frame: bytes, size: int) -> bytes:
@@ -73,7 +79,7 @@ def train_dictionary(sample: list[bytes], bytes_per_shard: int) -> bytes:
         return b""
     dictionary = trained.as_bytes()
     without, with_it = (
-        sum(map(len, Compressor(candidate).compress(held_out)[0]))
+        sum(map(len, smaller_of(held_out, Compressor(candidate).compress(held_out))[0]))
         for candidate in (b"", dictionary)
     )
     saving = (without - with_it) / max(1, sum(map(len, held_out)))

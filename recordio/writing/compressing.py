@@ -24,7 +24,7 @@ class CompressingSeries(Series):
         super().__init__(workspace, options, threads)
         self._background = Background(threads)
         self._compressor: zstd.Compressor | None = None
-        self._in_flight: tuple[list[bytes], Callable[[], tuple[list[bytes], bytes]]] | None = None
+        self._in_flight: tuple[list[bytes], Callable[[], zstd.Frames]] | None = None
         self._held: list[bytes | None] = []
         """The records that await the dictionary, with None where a shard was ended by hand."""
         self._held_size = 0
@@ -88,7 +88,7 @@ class CompressingSeries(Series):
     def _land(self) -> None:
         if self._in_flight:
             (records, result), self._in_flight = self._in_flight, None
-            self._store(records, *result())
+            self._store(records, *zstd.smaller_of(records, result()))
 
     def _save_held(self) -> None:
         if not self._journal:
