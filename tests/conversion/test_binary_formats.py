@@ -157,3 +157,26 @@ BAD_FILES = {
 def test_a_damaged_file_is_named_and_never_read_short(read, name):
     with pytest.raises(recordio.Error, match=name):
         read(name, BAD_FILES[name])
+
+
+def arrow_stream(table):
+    with pa.ipc.new_stream(data := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "one"),
+    [("a.npy", npy(np.arange(3))), ("a.arrows", arrow_stream(TABLE))],
+    ids=["npy", "arrow"],
+)
+def test_files_joined_end_to_end_are_not_taken_for_the_first_alone(read, name, one):
+    assert read(name, one)
+    with pytest.raises(recordio.Error, match="follows"):
+        read(name, one + one)
+
+
+def test_a_parquet_file_with_none_of_the_columns_still_gives_its_rows(tmp_path):
+    pq.write_table(pa.table({"a": [1]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"b": [2, 3]}), tmp_path / "2.parquet")
+    assert list(read_source(tmp_path, columns=["a"])) == [{"a": 1}, {"a": None}, {"a": None}]

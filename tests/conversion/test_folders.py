@@ -142,3 +142,25 @@ def test_an_entry_that_is_no_file_is_named(tmp_path, make):
 def test_the_destination_may_not_become_a_class(tmp_path):
     with pytest.raises(ValueError, match="inside"):
         recordio.convert(make_files(tmp_path, "cat/1.png"), tmp_path / "out")
+
+
+def test_data_files_are_kept_though_their_names_start_as_a_readme_or_licence_does(tmp_path):
+    for name in "cars.jsonl", "license_plates.jsonl", "readmes-0.jsonl.gz":
+        saved(tmp_path / name, (gzip.compress if name.endswith("gz") else bytes)(b"1\n"))
+    for name in "LICENSE", "LICENSE-MIT.txt", "README.md", "license.json", "_SUCCESS":
+        saved(tmp_path / name, "not data")
+    assert list(read_source(tmp_path)) == [1, 1, 1]
+
+
+def test_files_beside_the_folders_of_splits_are_not_left_out_in_silence(tmp_path):
+    root = make_files(tmp_path / "in", "train/a.png", "test/b.png", "c.png")
+    with pytest.warns(UserWarning, match=r"Left out 1 .*c\.png"):
+        assert recordio.convert(root, tmp_path / "out") == {"train": 1, "test": 1}
+
+
+def test_two_folders_that_name_one_split_are_refused(tmp_path):
+    root = make_files(tmp_path / "in", "train/a.png", "Train/b.png")
+    if len(os.listdir(root)) == 1:
+        pytest.skip("this file system ignores case")
+    with pytest.raises(recordio.Error, match="only by case"):
+        recordio.convert(root, tmp_path / "out")

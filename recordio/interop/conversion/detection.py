@@ -10,7 +10,7 @@ from recordio.format.index import INDEX_NAME
 from recordio.format.names import SHARD_SUFFIX
 from recordio.interop.conversion import files, partitions
 from recordio.interop.conversion.formats import dataset, folder, mxnet
-from recordio.interop.tfrecord import offsets
+from recordio.interop.tfrecord import offsets, tfds
 from recordio.reading.paths import natural_order
 from recordio.storage.urls import is_url
 
@@ -66,7 +66,8 @@ _MAGICS = {
 }
 _OTHER_COMPRESSION = (".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip", ".7z")
 _ENDING = re.compile(r"\.(\w+)(-\d+(-of-\d+)?)?(\.gz|\.gzip)?$")
-_COMPANIONS = re.compile(r"(?i)(readme|licen[cs]e|_).*|(state|dataset_info)\.json|.*\.(idx|lst|md)")
+_COMPANIONS = re.compile(r"(?i)_.*|(state|dataset_info|readme|licen[cs]e)\.json|.*\.(idx|lst|md)")
+_NOTICES = ("readme", "license", "licence")
 
 
 def format_by_name(path: str) -> str | None:
@@ -94,18 +95,23 @@ def _file_format(path: str) -> str | None:
 
 
 def is_dataset_folder(path: str) -> bool:
-    """Ours, or TFDS's. Hugging Face has a dataset_info.json too, but beside a state.json."""
+    """Ours, or TFDS's."""
+    if tfds.is_tfds_folder(path):
+        return True
     with storage_errors(path):
         names = set(os.listdir(path))
-    if "dataset_info.json" in names and "state.json" not in names:
-        return True
     return INDEX_NAME in names or any(name.endswith(SHARD_SUFFIX) for name in names)
 
 
+def _is_companion(name: str) -> bool:
+    if partitions.FOLDER_NAME.fullmatch(name):
+        return False
+    is_notice = name.lower().startswith(_NOTICES) and not format_by_name(name)
+    return is_notice or _COMPANIONS.fullmatch(name) is not None
+
+
 def _data_entries(path: str) -> list[os.DirEntry[str]]:
-    """A partition's name may start with _ or readme, as a companion's does."""
-    kept = partitions.FOLDER_NAME.fullmatch
-    return [e for e in folder.entries(path) if kept(e.name) or not _COMPANIONS.fullmatch(e.name)]
+    return [entry for entry in folder.entries(path) if not _is_companion(entry.name)]
 
 
 def _folder_content(path: str, named: str | None) -> list[str]:

@@ -10,11 +10,11 @@ from typing import IO, cast
 
 from recordio.errors import CorruptionError, Error, InvalidError, storage_errors
 from recordio.interop.conversion.options import ReadOptions
+from recordio.interop.tfrecord.compression import GZIP_MAGIC
 from recordio.storage import urls
 
 # No record can be larger, so text that runs on for longer without ending one is refused.
 LONGEST_RECORD = 2**31 - 1
-_GZIP_MAGIC = b"\x1f\x8b\x08"
 _TYPICAL_GZIP_RATIO = 3
 
 
@@ -33,7 +33,7 @@ def refuse_credentials(path: str) -> None:
 
 def is_gzip(path: str) -> bool:
     with storage_errors(path), open(path, "rb") as file:
-        return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
 
 
 def content_size(path: str) -> int:

@@ -35,7 +35,13 @@ def _ipc_batches(path: str) -> tuple[Any, Iterator[Any]]:
         return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
     file.seek(0)
     reader = pa.ipc.open_stream(file)
-    return reader.schema, iter(reader)
+    return reader.schema, _whole_stream(reader, file)
+
+
+def _whole_stream(reader: Any, file: Any) -> Iterator[Any]:
+    yield from reader
+    if file.tell() < file.size():
+        raise SourceError(f"more follows its end at byte {file.tell()}, as when files are joined")
 
 
 def _rows_at_once(rows: int, size: int) -> int:

@@ -38,10 +38,14 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
 
 def split_folders(folder: str) -> dict[str, str]:
     """The subfolders by name, if each is named as splits are, with train first."""
-    found = {entry.name.lower(): entry.path for entry in entries(folder) if entry.is_dir()}
-    if not found.keys() <= _SPLIT_NAMES:
+    inner = [entry for entry in entries(folder) if entry.is_dir()]
+    found = {entry.name.lower(): entry.path for entry in inner}
+    if not found or not found.keys() <= _SPLIT_NAMES:
         return {}
-    return dict(sorted(found.items(), key=lambda item: not item[0].startswith("train")))
+    if len(found) < len(inner):
+        raise SourceError(f"{folder} has two splits whose names differ only by case. Rename one.")
+    _warn_of_loose_files(folder, "split's")
+    return _train_first(found)
 
 
 def split_files(paths: Sequence[str]) -> dict[str, list[str]]:
@@ -52,7 +56,11 @@ def split_files(paths: Sequence[str]) -> dict[str, list[str]]:
         if len(words) != 1:
             return {}
         found.setdefault(words.pop(), []).append(path)
-    return dict(sorted(found.items(), key=lambda item: not item[0].startswith("train")))
+    return _train_first(found)
+
+
+def _train_first(splits: dict[str, Any]) -> dict[str, Any]:
+    return dict(sorted(splits.items(), key=lambda item: not item[0].startswith("train")))
 
 
 def class_names(folders: Sequence[str]) -> list[str]:
@@ -127,8 +135,8 @@ def plan(paths: Sequence[str], request: Request) -> Source:
         groups += [(path, labels[e.name], list(_walk(e.path, f"{e.name}/"))) for e in inner]
         if not inner:
             groups.append((path, None, list(_walk(path, ""))))
-        elif loose := [entry.name for entry in entries(path) if not entry.is_dir()]:
-            _warn_of(f"in {path} but in no class folder", loose)
+        else:
+            _warn_of_loose_files(path, "class")
     members = [member for _, _, group in groups for member in group]
     others = [member.name for member in members if not _is_image(member)]
     field = "image" if 2 * len(others) < len(members) else "data"
@@ -138,6 +146,11 @@ def plan(paths: Sequence[str], request: Request) -> Source:
     wholes = [_Files(path, 0, len(group), group, field, label) for path, label, group in groups]
     metadata = {CLASSES_KEY: {"label": classes}} if classes else {}
     return Source([piece for whole in wholes for piece in _divide(whole)], metadata)
+
+
+def _warn_of_loose_files(folder: str, kind: str) -> None:
+    if loose := [entry.name for entry in entries(folder) if not entry.is_dir()]:
+        _warn_of(f"in {folder} but in no {kind} folder", loose)
 
 
 def _warn_of(reason: str, names: list[str]) -> None:

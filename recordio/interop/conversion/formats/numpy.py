@@ -140,6 +140,7 @@ def plan(paths: Sequence[str], request: Request) -> Source:
             file.seek(0)
             columns = request.options.columns
             headers = _archive_headers(path, columns) if is_archive else {"": _header(file, path)}
+            data_size = os.path.getsize(path) - file.tell()
         shape = next(iter(headers.values())).shape
         if not shape:
             raise SourceError(f"{path} holds a single value, and so has no rows.")
@@ -152,6 +153,11 @@ def plan(paths: Sequence[str], request: Request) -> Source:
         if is_archive:
             size = shape[0] * sum(header.row_size for header in headers.values())
             found.append(_Archive(path, size, shape[0], list(headers)))
+        elif data_size > shape[0] * headers[""].row_size:
+            raise SourceError(
+                f"{path}: more follows its array of shape {shape}, as when numpy.save is called "
+                "twice on one file. Save each array to a file of its own."
+            )
         else:
             found += _Array(path, os.path.getsize(path), shape[0], 0).divided()
     return Source(found)
