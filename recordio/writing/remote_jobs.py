@@ -107,9 +107,8 @@ def _interrupted(
 ) -> RemoteWork | None:
     works = folder.load([w for w in listing.works if w.kind == "write"], listing.receipts)
     splits = folder.splits()
-    for work in [
-        w for w in works if w.shards and w.shards[0].path in named_shards(splits.values())
-    ]:
+    published = named_shards(splits.values())
+    for work in [w for w in works if w.shards and w.shards[0].path in published]:
         work.end()  # it was killed just after its commit
         works.remove(work)
     if len(works) > 1:

@@ -34,12 +34,12 @@ def test_a_url_prints_without_credentials(text, shown):
 def test_any_password_is_kept_apart_or_refused(scheme, password):
     text = f"{scheme}://name:{password}@host/a"
     assert redact(text) == f"{scheme}://host/a"
-    try:
-        url = Url.parse(text)
-    except InvalidError as error:
-        assert "name" not in str(error)
-        assert set(password) & set("/?#") or "::" in text
+    if set(password) & set("/?#") and (scheme != "s3" or "@" in password):
+        with pytest.raises(InvalidError) as caught:
+            Url.parse(text)
+        assert "name" not in str(caught.value)
         return
+    url = Url.parse(text)
     assert (url.user, url.place) == (f"name:{password}@", "host/a")
     for quoting in (str, repr):
         said = str(translate(OSError(f"at {quoting(text)}"), url, {}, 1))
