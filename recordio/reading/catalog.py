@@ -1,6 +1,7 @@
 """Catalogs of our own shards: a folder with an index, or loose files."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
@@ -48,12 +49,20 @@ def load_index(file: File) -> list[SplitEntry]:
     return parse_index(path, file.read(0, file.size))
 
 
-class _IndexedShards(Sequence[ShardInfo]):
+def look_at(file: File) -> tuple[shard.Trailer, ShardInfo]:
+    trailer = shard.read_trailer(file.path, file.size, file.read)
+    info = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.digest)
+    return trailer, info
+
+
+class LazyShards(Sequence[ShardInfo]):
     """Made as they are asked for, since a reader may want one shard in a hundred thousand."""
 
-    def __init__(self, folder: str, entries: list[ShardEntry]) -> None:
-        self._prefix = os.path.join(folder, "")
+    def __init__(self, entries: Sequence[Any]) -> None:
         self._entries = entries
+
+    @abstractmethod
+    def _describe(self, entry: Any) -> ShardInfo: ...
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -69,6 +78,12 @@ class _IndexedShards(Sequence[ShardInfo]):
         if isinstance(number, slice):
             return list(map(self._describe, self._entries[number]))
         return self._describe(self._entries[number])
+
+
+class IndexedShards(LazyShards):
+    def __init__(self, folder: str, entries: list[ShardEntry]) -> None:
+        super().__init__(entries)
+        self._prefix = os.path.join(folder, "")
 
     def _describe(self, entry: ShardEntry) -> ShardInfo:
         check_entry(self._prefix + INDEX_NAME, entry)
@@ -90,7 +105,7 @@ class ShardCatalog:
 
     def filenames(self, split: str, numbers: list[int]) -> list[str]:
         shards = self.splits[split].shards
-        if isinstance(shards, _IndexedShards):
+        if isinstance(shards, IndexedShards):
             return shards.filenames(numbers)
         return [shards[number].filename for number in numbers]
 
@@ -103,8 +118,7 @@ class ShardCatalog:
             file = self._file(expected)
         except NotFoundError:
             raise self._explain(expected, None) from None
-        trailer = shard.read_trailer(file.path, file.size, file.read)
-        found = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.digest)
+        trailer, found = look_at(file)
         if found != expected:
             raise self._explain(expected, found)
         return describe_shard(file, trailer)
@@ -131,7 +145,7 @@ class IndexedCatalog(ShardCatalog):
                 entry.compression,
                 entry.metadata,
                 [shard["records"] for shard in entry.shards],
-                _IndexedShards(folder, entry.shards),
+                IndexedShards(folder, entry.shards),
             )
             for entry in entries
         }
@@ -173,16 +187,11 @@ class LooseCatalog(ShardCatalog):
 
     def __init__(self, paths: list[str]) -> None:
         self.path = paths[0] if len(paths) == 1 else os.path.commonpath(paths)
-        everything = []
-        for path in paths:
-            file = LocalFile(path)
-            trailer = shard.read_trailer(path, file.size, file.read)
-            info = ShardInfo(path, trailer.records, file.size, trailer.raw_size, trailer.digest)
-            everything.append((trailer.header.description, info))
-        self.splits = loose_splits(everything)
+        self.splits = loose_splits([look_at(LocalFile(path)) for path in paths])
 
 
-def loose_splits(shards: list[tuple[shard.Description, ShardInfo]]) -> dict[str, SplitInfo]:
+def loose_splits(ends: list[tuple[shard.Trailer, ShardInfo]]) -> dict[str, SplitInfo]:
+    shards = [(trailer.header.description, info) for trailer, info in ends]
     groups: dict[str, list[tuple[shard.Description, ShardInfo]]] = {}
     for description, info in shards:
         groups.setdefault(description.split, []).append((description, info))

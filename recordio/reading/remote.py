@@ -15,7 +15,13 @@ from recordio.errors import CorruptionError, InvalidError, NotFoundError
 from recordio.format import shard
 from recordio.format.index import INDEX_NAME, MAX_INDEX_SIZE, SplitEntry, parse_index
 from recordio.format.names import SHARD_SUFFIX
-from recordio.reading.catalog import IndexedCatalog, LooseCatalog, ShardCatalog, loose_splits
+from recordio.reading.catalog import (
+    IndexedCatalog,
+    LooseCatalog,
+    ShardCatalog,
+    look_at,
+    loose_splits,
+)
 from recordio.reading.paths import Path, Paths, absolute, natural_order
 from recordio.reading.shards import OpenShard
 from recordio.storage.files import File, MemoryFile
@@ -82,7 +88,7 @@ class RemoteCatalog(ShardCatalog):
         """The index's size saves a request, but is no guide to a file that was cut or swapped."""
         size = self.store.size(url := self.url_of(expected))
         if size is not None:
-            _, found = _look(self._file_at(url, replace(expected, size=size)))
+            _, found = look_at(self._file_at(url, replace(expected, size=size)))
             if found != expected:
                 raise self._explain(expected, found) from None
 
@@ -120,20 +126,14 @@ class _LooseRemote(RemoteCatalog, LooseCatalog):
         # Not by name, since URLs may differ only in their queries, which names leave out.
         self._urls = {info: url for (_, info), url in zip(shards, urls, strict=True)}
 
-    def _describe(self, url: Url) -> tuple[shard.Description, ShardInfo]:
+    def _describe(self, url: Url) -> tuple[shard.Trailer, ShardInfo]:
         size = self.store.size(url)
         if size is None:
             raise NotFoundError(errno.ENOENT, "No such file", str(url))
-        return _look(RemoteFile(self.store, url, size))
+        return look_at(RemoteFile(self.store, url, size))
 
     def url_of(self, expected: ShardInfo) -> Url:
         return self._urls[expected]
-
-
-def _look(file: RemoteFile) -> tuple[shard.Description, ShardInfo]:
-    trailer = shard.read_trailer(file.path, file.size, file.read)
-    info = ShardInfo(file.path, trailer.records, file.size, trailer.raw_size, trailer.digest)
-    return trailer.header.description, info
 
 
 def open_remote_catalog(

@@ -1,12 +1,13 @@
 """Describes a dataset from its index and a sample of its records."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from recordio.contents import SplitInfo
+from recordio.engine.constants import MAX_NESTING
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.reading.shards import Catalog
@@ -83,9 +84,9 @@ def describe_fields(records: list[Any]) -> list[dict[str, Any]]:
     """Each leaf's name, types, shape (None for an axis that varies) and count of records."""
     seen: dict[str, list[tuple[str, Shape]]] = defaultdict(list)
     for record in records:
-        for name, kind, shape in _leaves(record, ""):
+        for name, value in leaves(record):
             if name in seen or len(seen) < _MOST_FIELDS:
-                seen[name].append((kind, shape))
+                seen[name].append(_type_and_shape(value))
     return [
         {
             "name": name,
@@ -97,18 +98,23 @@ def describe_fields(records: list[Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _leaves(value: Any, name: str) -> Iterator[tuple[str, str, Shape]]:
-    if isinstance(value, dict | tuple) and value:
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+def leaves(value: Any, name: str = "", depth: int = MAX_NESTING) -> Iterator[tuple[str, Any]]:
+    """A record's values, by paths such as steps/reward. One that has no fields gets no name."""
+    if isinstance(value, Mapping | tuple) and value and depth:
+        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
             label = hex(key) if isinstance(key, int) and key.bit_length() > 64 else key
-            yield from _leaves(inner, f"{name}/{label}" if name else str(label))
-    elif isinstance(value, np.ndarray | np.generic):
-        yield name, str(value.dtype), value.shape
-    elif isinstance(value, list):
-        kinds = " | ".join(dict.fromkeys(map(_type_name, value[:100])))
-        yield name, f"list[{kinds}]" if kinds else "list", (len(value),)
+            yield from leaves(inner, f"{name}/{label}" if name else str(label), depth - 1)
     else:
-        yield name, _type_name(value), None
+        yield name, value
+
+
+def _type_and_shape(value: Any) -> tuple[str, Shape]:
+    if isinstance(value, np.ndarray | np.generic):
+        return str(value.dtype), value.shape
+    if isinstance(value, list):
+        kinds = " | ".join(dict.fromkeys(map(_type_name, value[:100])))
+        return f"list[{kinds}]" if kinds else "list", (len(value),)
+    return _type_name(value), None
 
 
 def _type_name(value: Any) -> str:
@@ -121,13 +127,17 @@ def _common_shape(shapes: list[tuple[int, ...]]) -> list[int | None] | None:
     return [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
 
 
-def histogram(sizes: list[int]) -> list[dict[str, int]]:
-    """Bins with inclusive bounds, which grow geometrically where the sizes span a wide range."""
+def is_wide(sizes: Sequence[int]) -> bool:
+    return max(sizes) >= 16 * (min(sizes) + 1)
+
+
+def histogram(sizes: Sequence[int], bins: int = _BINS) -> list[dict[str, int]]:
+    """Bins with inclusive bounds, which grow geometrically if the sizes' range `is_wide`."""
     if not sizes:
         return []
     low, high = min(sizes), max(sizes) + 1
-    space = np.geomspace if high > 16 * (low + 1) else np.linspace
-    edges = np.unique(space(low + 1, high + 1, _BINS + 1).round().astype(np.int64) - 1).tolist()
+    space = np.geomspace if is_wide(sizes) else np.linspace
+    edges = np.unique(space(low + 1, high + 1, bins + 1).round().astype(np.int64) - 1).tolist()
     counts = np.bincount(np.searchsorted(edges, sizes, "right") - 1, minlength=len(edges) - 1)
     return [
         {"from": start, "to": stop - 1, "records": count}

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from recordio.contents import ShardInfo
 from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
-from recordio.format.index import INDEX_NAME, SplitEntry, check_entry
+from recordio.format.index import INDEX_NAME, SplitEntry
 from recordio.format.names import SHARD_SUFFIX, is_plain_name
-from recordio.reading.catalog import load_index
+from recordio.reading.catalog import IndexedShards, load_index
 from recordio.reading.paths import natural_order
 from recordio.recovery.remains import Digest, Remains
 from recordio.recovery.reports import Problem
@@ -86,11 +86,9 @@ def take_inventory(place: Place) -> Inventory:
 
 def _members(place: Place, split: SplitEntry) -> list[Member]:
     members, position = [], 0
-    for entry in split.shards:
-        path = place.join(check_entry(place.join(INDEX_NAME), entry)["file"])
-        info = ShardInfo(path, entry["records"], entry["size"], entry["raw_size"], entry["digest"])
-        members.append(Member(path, split.name, info, position, split.codec))
-        position += entry["records"]
+    for info in IndexedShards(place.path, split.shards):
+        members.append(Member(info.filename, split.name, info, position, split.codec))
+        position += info.num_examples
     return members
 
 

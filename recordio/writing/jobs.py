@@ -153,37 +153,46 @@ class LoneJob(Job):
         self._path = path
         self._overwrite = mode == "overwrite"
         self._refuse_existing()
-        folder, name = os.path.split(path)
-        durable.make_folder(folder)
-        workspace = Workspace(os.path.join(folder, f".{name}.work"))
-        with suppress(FileExistsError):
-            os.mkdir(workspace.path)
-        # No folder lock guards this one, so it is emptied while held, not made anew.
-        if not workspace.claim():
-            raise _busy(path)
-        for leftover in set(os.listdir(workspace.path)) - {"lock"}:
-            durable.remove(os.path.join(workspace.path, leftover))
-        workspace.plan = new_plan(split, mode, options, None, 0)
-        self._own(path, workspace)
-
-    def _refuse_existing(self) -> None:
-        if os.path.isdir(self._path) or (os.path.lexists(self._path) and not self._overwrite):
-            raise ExistsError(
-                f"{self._path} exists. To replace a file, set the mode to 'overwrite'."
-            )
+        self._own(path, self._empty_workspace())
+        self.workspace.plan = new_plan(split, mode, options, None, 0)
 
     def publish(self, records: int) -> None:
         self._refuse_existing()
         if os.path.exists(self.workspace.done_path(1)):
             raise InvalidError(f"{self._path} is one shard, which can't hold this many records.")
-        durable.rename(self.workspace.done_path(0), self._path)
-        durable.sync_folder(os.path.dirname(self._path))
+        self._move_in(self.workspace.done_path(0))
         self.abandon(records)
 
     def abandon(self, records: int) -> None:
         self._end()
         with suppress(OSError):
             self.workspace.remove()
+
+    def _refuse_existing(self) -> None:
+        if self._is_taken():
+            raise ExistsError(
+                f"{self._path} exists. To replace a file, set the mode to 'overwrite'."
+            )
+
+    def _is_taken(self) -> bool:
+        return os.path.isdir(self._path) or (os.path.lexists(self._path) and not self._overwrite)
+
+    def _empty_workspace(self) -> Workspace:
+        folder, name = os.path.split(self._path)
+        durable.make_folder(folder)
+        workspace = Workspace(os.path.join(folder, f".{name}.work"))
+        with suppress(FileExistsError):
+            os.mkdir(workspace.path)
+        # No folder lock guards this one, so it is emptied while held, not made anew.
+        if not workspace.claim():
+            raise _busy(self._path)
+        for leftover in set(os.listdir(workspace.path)) - {"lock"}:
+            durable.remove(os.path.join(workspace.path, leftover))
+        return workspace
+
+    def _move_in(self, shard: str) -> None:
+        durable.rename(shard, self._path)
+        durable.sync_folder(os.path.dirname(self._path))
 
 
 def claim_part(folder: Folder, workspace: Workspace) -> None:

@@ -1,14 +1,13 @@
 """The jobs of a writer whose path is a URL: a split, a part of one, or a lone shard."""
 
-import os
 from contextlib import suppress
 
 from recordio.arguments import whole_number
-from recordio.errors import ExistsError, InvalidError, StorageError
+from recordio.errors import InvalidError, StorageError
 from recordio.format.names import SHARD_SUFFIX
 from recordio.storage.tasks import concurrently
 from recordio.writing.folder import named_shards
-from recordio.writing.jobs import Job, check_options, finished_plan, new_plan
+from recordio.writing.jobs import Job, LoneJob, check_options, finished_plan, new_plan
 from recordio.writing.options import WriteOptions
 from recordio.writing.publishing import Delivery, refuse_existing
 from recordio.writing.remote_folder import PLACES_PER_PART, Listing, RemoteFolder, next_place
@@ -158,27 +157,16 @@ class RemotePartJob(_Uploading):
         self.abandon(records)
 
 
-class RemoteLoneJob(Job):
+class RemoteLoneJob(LoneJob):
     def __init__(self, folder: RemoteFolder, split: str, mode: str, options: WriteOptions) -> None:
-        if mode not in ("create", "overwrite"):
-            raise InvalidError(f"A lone shard can't {mode}. Write a dataset: a path without .rio.")
-        self._store, self._url, self._overwrite = folder.store, folder.url, mode == "overwrite"
-        self._refuse_existing()
-        self._own(folder.path, Scratch())
-        self.workspace.plan = new_plan(split, mode, options, None, 0)
+        self._store, self._url = folder.store, folder.url
+        super().__init__(folder.path, split, mode, options)
 
-    def _refuse_existing(self) -> None:
-        if not self._overwrite and self._store.size(self._url) is not None:
-            raise ExistsError(f"{self._url} exists. To replace it, set the mode to 'overwrite'.")
+    def _is_taken(self) -> bool:
+        return not self._overwrite and self._store.size(self._url) is not None
 
-    def publish(self, records: int) -> None:
-        self._refuse_existing()
-        if os.path.exists(self.workspace.done_path(1)):
-            raise InvalidError(f"{self._url} is one shard, which can't hold this many records.")
-        self._store.upload(self._url, self.workspace.done_path(0))
-        self.abandon(records)
+    def _empty_workspace(self) -> Scratch:
+        return Scratch()
 
-    def abandon(self, records: int) -> None:
-        self._end()
-        with suppress(OSError):
-            self.workspace.remove()
+    def _move_in(self, shard: str) -> None:
+        self._store.upload(self._url, shard)

@@ -5,11 +5,9 @@ import errno
 import numpy as np
 from harness import exact
 
-from recordio.contents import ShardInfo
 from recordio.errors import Error, NotFoundError
 from recordio.format.index import INDEX_NAME, parse_index
-from recordio.format.shard import read_trailer
-from recordio.reading.catalog import IndexedCatalog, loose_splits
+from recordio.reading.catalog import IndexedCatalog, look_at, loose_splits
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.recovery.inventory import Place
@@ -32,10 +30,7 @@ class _Catalog(IndexedCatalog):
             super().__init__("")
         else:
             [self.path] = files
-            file = _open(files, self.path)
-            end = read_trailer(file.path, file.size, file.read)
-            info = ShardInfo(file.path, end.records, file.size, end.raw_size, end.digest)
-            self.splits = loose_splits([(end.header.description, info)])
+            self.splits = loose_splits([look_at(_open(files, self.path))])
 
     def _read_index(self):
         return parse_index(INDEX_NAME, self._files[INDEX_NAME])

@@ -1,6 +1,5 @@
 """Bar charts as inline SVG."""
 
-import itertools
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordio.interop.preview.markup import Html, counted, size_text, tag
+from recordio.reading.survey import histogram, is_wide
 
 _WIDTH, _HEIGHT = 480, 170
 _LEFT, _TOP, _BOTTOM = 58, 10, 24
@@ -54,17 +54,13 @@ def _spread(sizes: Sequence[int]) -> str:
 
 def record_sizes(sizes: Sequence[int]) -> Html:
     low, high = min(sizes), max(sizes)
-    is_wide = high > 100 * max(low, 1)
-    steps = np.geomspace(max(low, 1), high + 1, _BINS + 1) if is_wide else None
-    steps = np.linspace(low, high + 1, _BINS + 1) if steps is None else steps
-    edges = sorted({low, *steps.round().astype(int).tolist()})
-    counts = np.histogram(sizes, edges)[0].tolist()
+    bins = [(each["from"], each["to"], each["records"]) for each in histogram(sizes, _BINS)]
     bars = [
-        (count, f"{size_text(start)} to {size_text(stop - 1)}: {counted(count, 'record')}")
-        for count, (start, stop) in zip(counts, itertools.pairwise(edges), strict=True)
+        (count, f"{size_text(first)} to {size_text(last)}: {counted(count, 'record')}")
+        for first, last, count in bins
     ]
-    chart = _chart("Record sizes", bars, f"{max(counts):,}", [size_text(low), size_text(high)])
-    scale = " The scale is logarithmic." if is_wide else ""
+    chart = _chart("Record sizes", bars, f"{max(bars)[0]:,}", [size_text(low), size_text(high)])
+    scale = " The scale is logarithmic." if is_wide(sizes) else ""
     caption = f"The values in {counted(len(sizes), 'record')}, uncompressed: {_spread(sizes)}."
     return _figure("Record sizes", chart, caption + scale)
 

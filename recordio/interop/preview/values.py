@@ -9,21 +9,16 @@ import numpy as np
 from recordio.interop.media import image_type
 from recordio.interop.preview.markup import Html, counted, join, note, size_text, tag
 from recordio.interop.preview.thumbnails import looks_like_image, thumbnail
+from recordio.reading.survey import leaves
 
 _MOST_CHARACTERS = 400
 _MOST_ITEMS = 8
 _MOST_PICTURES = 3
 _MOST_DEPTH = 3
-WHOLE = "(record)"
 
 
-def fields(record: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The record's values, with nested dicts flattened to paths such as steps/reward."""
-    if isinstance(record, Mapping) and record and depth <= _MOST_DEPTH:
-        for key, value in record.items():
-            yield from fields(value, f"{prefix}/{key}" if depth else str(key), depth + 1)
-    else:
-        yield prefix if depth else WHOLE, record
+def fields(record: Any) -> Iterator[tuple[str, Any]]:
+    return ((name or "(record)", value) for name, value in leaves(record, depth=_MOST_DEPTH + 1))
 
 
 def type_name(value: Any, depth: int = 0) -> str:

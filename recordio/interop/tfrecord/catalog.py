@@ -1,8 +1,7 @@
 """Plain TFRecord files as shards that the reader can map."""
 
 import os
-from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
@@ -13,29 +12,17 @@ from recordio.interop.tfrecord import offsets
 from recordio.interop.tfrecord.framing import OVERHEAD, Offsets
 from recordio.interop.tfrecord.sources import Source
 from recordio.interop.tfrecord.tfds import INFO_NAME
+from recordio.reading.catalog import LazyShards
 from recordio.reading.decoders import decoder_for
 from recordio.reading.shards import OpenShard
 from recordio.storage.files import LocalFile, MemoryFile
 
 
-class _Shards(Sequence[ShardInfo]):
+class _Shards(LazyShards):
     """Sizes are looked up on demand, so that a plan touches only its own files."""
 
-    def __init__(self, paths: list[str], lengths: list[int]) -> None:
-        self._paths = paths
-        self._lengths = lengths
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    @overload
-    def __getitem__(self, number: int) -> ShardInfo: ...
-    @overload
-    def __getitem__(self, number: slice) -> list[ShardInfo]: ...
-    def __getitem__(self, number: int | slice) -> Any:
-        if isinstance(number, slice):
-            return [self[i] for i in range(len(self))[number]]
-        path, records = self._paths[number], self._lengths[number]
+    def _describe(self, entry: tuple[str, int]) -> ShardInfo:
+        path, records = entry
         size = os.path.getsize(path) if os.path.isfile(path) else 0
         return ShardInfo(path, records, size, max(size - OVERHEAD * records, 0), "")
 
@@ -59,7 +46,7 @@ class TFRecordCatalog:
         for name, (paths, lengths) in source.splits.items():
             if lengths is None:
                 lengths = self._count(paths)
-            shards = _Shards(paths, lengths)
+            shards = _Shards(list(zip(paths, lengths, strict=True)))
             self.splits[name] = SplitInfo(name, "bytes", None, source.metadata, lengths, shards)
 
     def _count(self, paths: list[str]) -> list[int]:
