@@ -74,3 +74,29 @@ def test_loops_that_are_open_when_python_exits_raise_nothing_and_leave_no_worker
     for pid in workers:
         with pytest.raises(ProcessLookupError):
             os.kill(pid, 0)
+
+
+KILLED = """
+import os, signal
+import numpy as np
+import recordio
+from recordio.integrations.torch import Loader
+
+batches = recordio.source(np.zeros((99, 60_000), "u1")).batch(1)
+options = {"multiprocessing_context": "fork", "prefetch_factor": 8}
+loop = iter(Loader(batches, num_workers=2, worker_init_fn=lambda n: os.write(1, b"!"), **options))
+next(loop), next(loop)
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_workers_with_batches_left_to_send_end_when_the_training_process_is_killed():
+    command = [sys.executable, "-W", "ignore", "-c", KILLED]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as job:
+        try:
+            # The workers share this output, so it ends only when they have.
+            said, _ = job.communicate(timeout=60)
+        except subprocess.TimeoutExpired:
+            os.killpg(job.pid, signal.SIGKILL)
+            raise
+    assert (job.returncode, said) == (-signal.SIGKILL, b"!!")

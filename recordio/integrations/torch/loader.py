@@ -3,6 +3,7 @@
 import copy
 import traceback
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, Self
 
 from torch.utils.data import DataLoader
@@ -10,7 +11,7 @@ from torch.utils.data import DataLoader
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
-from recordio.integrations.torch.turns import Answer, Start, Steps, Turns, unchanged
+from recordio.integrations.torch.turns import Answer, Start, Steps, Turns, start_worker, unchanged
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.iterators import unpack_state
 from recordio.pipeline.nodes import Node
@@ -59,7 +60,8 @@ class Loader:
         self._workers = workers if isinstance(pipeline._step, Node) else min(workers, 1)
         if workers:
             refuse_nested_processes(pipeline)
-        self._options = options
+        hook = partial(start_worker, options.get("worker_init_fn"))
+        self._options = {**options, "worker_init_fn": hook}
         self._loader = self._new_loader()
         self._epoch = 0
         self._state: dict[str, Any] | None = None

@@ -6,7 +6,10 @@ reaches persistent workers too, and every batch comes back with the state after 
 """
 
 import itertools
-from collections.abc import Generator, Iterator
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -88,6 +91,19 @@ def _answers(
     with closing(worker_steps(pipeline, start.state, worker, start.workers, start.epoch)) as steps:
         for record, state in steps:
             yield Answer(with_tensors(record, convert), Sealed(state))
+
+
+def start_worker(users_hook: Callable[[int], None] | None, worker: int) -> None:
+    """PyTorch's worker notices a killed parent, but then waits for ever to empty a full pipe."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_parent, name="recordio-watch", daemon=True).start()
+    if users_hook:
+        users_hook(worker)
 
 
 def unchanged(answer: Answer | None) -> Answer | None:
