@@ -38,7 +38,7 @@ class Compressor:
 
     def compress(self, records: list[bytes]) -> Frames:
         """A frame for each record that isn't empty. Nearly all of this runs without the GIL."""
-        filled = list(filter(None, records))
+        filled: list[Any] = list(filter(None, records))
         return self._zstd.multi_compress_to_buffer(filled, threads=self._threads) if filled else ()
 
 
