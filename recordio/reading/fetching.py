@@ -1,5 +1,7 @@
 """Reading frames from files that aren't mapped: first their offsets, then the frames."""
 
+import struct
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,31 @@ from recordio.reading.shards import OpenShard
 from recordio.storage.ranges import Integers, fetch_ranges
 
 _TFRECORD_OVERHEAD = 16
+
+
+def fetch_run(
+    shard: OpenShard, first: int, count: int, threads: int
+) -> tuple[memoryview, Integers] | None:
+    """`fetch_frames` for consecutive records, in few calls. None if the offsets look damaged.
+
+    Each numpy call may give up the GIL, and then waits for it behind a store's downloads.
+    """
+    table = shard.offsets_file.read(shard.offsets_at + 4 * first, 4 * count + 4)
+    high = sum(at <= first for (at,) in struct.iter_unpack("<Q", shard.crossings)) << 32
+    offsets = np.frombuffer(table, "<u4") + np.array([high])
+    start, last, end = offsets.item(0), offsets.item(-2), offsets.item(-1)
+    overhead = _TFRECORD_OVERHEAD if shard.tfrecord else FRAME_OVERHEAD
+    if not last + overhead <= end <= shard.frames_end or (offsets[1:] < offsets[:-1]).any():
+        return None
+    buffer = np.empty(end - start, np.uint8).data
+    shard.file.read_into(buffer, np.array([[start, 0, end - start]]), threads)
+    (word,) = struct.unpack_from("<I", buffer, last - start)
+    if last + overhead + word % COMPRESSED_BIT != end:
+        return None
+    places = np.full((count, 3), end - start)
+    places[:, 0] = offsets[:-1]
+    places[:, 1] = places[:, 0] - start
+    return buffer, places
 
 
 def fetch_frames(

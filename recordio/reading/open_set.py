@@ -4,7 +4,7 @@ import numpy as np
 
 from recordio.engine.kernels import Batch, Table
 from recordio.errors import CorruptionError
-from recordio.reading.fetching import fetch_frames
+from recordio.reading.fetching import fetch_frames, fetch_run
 from recordio.reading.options import ReadOptions
 from recordio.reading.selection import Selection
 from recordio.reading.shards import Decoder, OpenShard
@@ -79,14 +79,18 @@ class OpenSet:
 
     def gather(self, positions: Positions, threads: int, copy: bool) -> Batch:
         """Start on positions whose shards are open."""
-        fetched = None
-        if not self.mapped and len(positions):
-            slots = self._selection.slots_of(positions)
-            used, which = np.unique(slots, return_inverse=True)
-            shards = [self.shard_in(slot) for slot in used.tolist()]
-            fetched = fetch_frames(
-                shards, which, self._selection.records_of(positions, slots), threads
-            )
+        fetched = None if self.mapped or not len(positions) else self._fetch(positions, threads)
         batch = self.table.gather(positions, threads, copy, fetched)
         assert batch is not None
         return batch
+
+    def _fetch(self, positions: Positions, threads: int) -> tuple[memoryview, Positions]:
+        slots = self._selection.slots_of(positions)
+        records = self._selection.records_of(positions, slots)
+        if slots[0] == slots[-1] and (positions[1:] - positions[:-1] == 1).all():
+            shard = self.shard_in(slots.item(0))
+            if fetched := fetch_run(shard, records.item(0), len(records), threads):
+                return fetched
+        used, which = np.unique(slots, return_inverse=True)
+        shards = [self.shard_in(slot) for slot in used.tolist()]
+        return fetch_frames(shards, which, records, threads)
