@@ -189,3 +189,8 @@ def test_a_notebook_copes_with_endless_empty_and_failing_datasets():
     assert "endless" in Page(numbers.repeat().batch(3)._repr_html_()).text
     assert "length 0" in Page(numbers[:0]._repr_html_()).text
     assert "ZeroDivisionError" in Page(numbers.map(lambda n: 1 / n)._repr_html_()).text
+
+
+def test_a_tuples_items_are_fields_as_they_are_for_inspect():
+    rows = Page(notebook_html(recordio.source([("a", {"n": 1})]))).rows
+    assert [row[:2] for row in rows[1:3]] == [["0", "str"], ["1/n", "int"]]

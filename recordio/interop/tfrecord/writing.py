@@ -43,6 +43,7 @@ def write_payloads(path: str, payloads: Iterable[bytes], compression: str) -> in
                 file.flush()
                 os.fsync(file.fileno())
             durable.rename(draft, path)
+            durable.sync_folder(os.path.dirname(os.path.abspath(path)))
         finally:
             durable.remove(draft)
     return count
