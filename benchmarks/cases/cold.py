@@ -3,12 +3,13 @@
 import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import recordio
 from benchmarks import stores, workloads
-from benchmarks.harness import Contender, Row, compare
+from benchmarks.harness import LIMIT, Contender, Row, compare
 from benchmarks.workloads import BATCH
 
 RECORDS = 500_000
@@ -44,12 +45,26 @@ def run(folder: Path) -> Iterator[Row]:
     def bagz_with_many_threads() -> list[stores.Way]:
         return [("Bagz", "read_indices, threads=100", stores.open_bagz(bag, 100).read_indices)]
 
+    def disk_alone() -> list[stores.Way]:
+        """Always a batch ahead, so the disk is never idle."""
+        file = bag.open("rb", buffering=0)
+        following = iter(batches)
+
+        def read(positions: stores.Positions) -> list[bytes]:
+            for coming in islice(following, 1 + (positions[0] == batches[0, 0])):
+                for position in coming.tolist():
+                    os.posix_fadvise(file.fileno(), 4096 * position, 4096, os.POSIX_FADV_WILLNEED)
+            return [os.pread(file.fileno(), 4096, 4096 * p) for p in positions.tolist()]
+
+        return [(LIMIT + "the disk, told the next batch in advance", "", read)]
+
     yield compare(
         "4 KiB from disk, random batches",
         [
             *(cold(lambda: stores.ours(folder / "ours"), number) for number in (0, 1)),
             cold(lambda: stores.bagz_ways(bag), 0),
             cold(bagz_with_many_threads, 0),
+            cold(disk_alone, 0),
             *(cold(lambda: stores.array_record_ways(array, (0, 16)), number) for number in (0, 1)),
         ],
         check=lambda number, batch: batch == list(map(record, batches[number].tolist())),

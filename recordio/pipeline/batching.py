@@ -197,7 +197,7 @@ class Batch(Node):
 
 
 class FullBatch(Step):
-    """`drop_remainder` where records may be skipped: later ones fill the gaps, so it is a stream.
+    """`drop_remainder` where records may be skipped: later ones fill the gaps, so it has no index.
 
     It has the states of a `Batch`, so that a run which met damage can go on with skipping.
     """

@@ -48,6 +48,11 @@ def _insert(tree: Tree, path: tuple[Any, ...]) -> bool:
     return is_new
 
 
+def twofold(columns: Iterable[Column]) -> list[tuple[str, str]]:
+    """The names with a "/", each with its first key. A record that has both counts twice."""
+    return [(name, name.split("/")[0]) for name in columns if isinstance(name, str) and "/" in name]
+
+
 def check_present(columns: Iterable[Column], record: Any) -> None:
     """Raise an error that names the first column which a whole record lacks."""
     for column in columns:

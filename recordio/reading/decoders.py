@@ -1,5 +1,6 @@
 """Decoders for our own codecs."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from recordio import engine
@@ -7,7 +8,7 @@ from recordio.engine.kernels import Payloads, Unpacker
 from recordio.errors import InvalidError
 from recordio.format.arrays import make_array
 from recordio.format.values import make_other
-from recordio.reading.columns import check_present, column_tree
+from recordio.reading.columns import check_present, column_tree, twofold
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Decoder
 
@@ -28,6 +29,7 @@ class MsgpackDecoder(Decoder):
         self._columns = options.columns or ()
         tree, count = column_tree(self._columns) if self._columns else (None, 0)
         self._unpacker = Unpacker(make_array, make_other, tree, count, not options.zero_copy)
+        self._twofold = twofold(self._columns) if count > 1 else []
         self._collator = None
         if engine.COMPILED:
             from recordio.reading.collation import Collator
@@ -36,17 +38,24 @@ class MsgpackDecoder(Decoder):
 
     def decode(self, payload: bytes | memoryview) -> Any:
         try:
-            return self._unpacker.unpack(payload)
+            record = self._unpacker.unpack(payload)
         except KeyError:
-            whole = Unpacker(make_array, make_other, None, 0, False).unpack(payload)
-            check_present(self._columns, whole)
+            self._check_present(payload)
             raise ValueError("its keys are ambiguous") from None
+        for name, first_key in self._twofold:
+            if name in record and first_key in record:
+                self._check_present(payload)
+        return record
+
+    def _check_present(self, payload: bytes | memoryview) -> None:
+        whole = Unpacker(make_array, make_other, None, 0, False).unpack(payload)
+        check_present(self._columns, whole)
 
     def decode_all(self, payloads: Payloads) -> list[Any]:
-        try:
-            return self._unpacker.unpack_all(payloads)
-        except KeyError:
-            return [self.decode(payload) for payload in payloads]
+        if not self._twofold:
+            with suppress(KeyError):
+                return self._unpacker.unpack_all(payloads)
+        return list(map(self.decode, payloads))
 
     def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
         return self._collator.collate(payloads, pad, threads) if self._collator else None

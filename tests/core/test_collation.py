@@ -99,8 +99,10 @@ def test_a_record_checked_while_it_is_collated_still_fails(tmp_path, compression
     frames_end = int.from_bytes(data[-84:-76], "little")
     data[int(np.frombuffer(data, "<u4", 100, frames_end)[damaged]) + 500] ^= 1
     path.write_bytes(data)
+    dataset = recordio.open(path, threads=3)
+    assert list(dataset[1:3].batch(2))  # from now on, the layout is known
     with pytest.raises(recordio.CorruptionError, match=f"record {damaged} "):
-        list(recordio.open(path, threads=3).batch(100))
+        list(dataset.batch(100))
     with pytest.warns(Warning, match="checksum"):
         (batch,) = recordio.open(path, threads=3, on_error="skip").batch(100)
     assert np.array_equal(batch["image"], np.delete(pixels, damaged, axis=0))

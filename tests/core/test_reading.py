@@ -219,6 +219,14 @@ def test_columns_select_fields(tmp_path, columns, expected):
     assert repr(ds[0]) == repr(next(iter(ds))) == repr(expected)
 
 
+@pytest.mark.parametrize("read", [list, lambda ds: ds[0], lambda ds: list(ds.batch(1))])
+def test_a_column_found_both_ways_does_not_stand_in_for_a_missing_one(tmp_path, read):
+    recordio.write(tmp_path, [{"a/b": 1, "a": {"b": 2}, "d": 3}])
+    assert read(recordio.open(tmp_path, columns=["a/b", "d"]))
+    with pytest.raises(ValueError, match="no column 'c'"):
+        read(recordio.open(tmp_path, columns=["a/b", "c"]))
+
+
 @pytest.mark.parametrize("column", ["z", "b/z", "a/z"])
 def test_a_missing_column_is_named_and_never_skipped(tmp_path, column):
     recordio.write(tmp_path, [NESTED])
