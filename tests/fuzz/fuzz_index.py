@@ -19,6 +19,17 @@ MIDDLE = craft.compact({"version": 1, "features": [], "splits": [SPLIT]})[1:-1]
 SPANS = [(0, len(MIDDLE))] + [
     value.span() for value in re.finditer(rb'(?<=:)("[^"]*"|\w+|\[\]|{"a".*?})', MIDDLE)
 ]
+# Coverage doesn't lead to these: they take the same branches as any other value, or none.
+ODD_VALUES = [
+    b"-1",
+    b"%d" % 2**32,
+    b"%d" % 2**63,
+    b"1e999",
+    b"null",
+    b"true",
+    b"[{}]",
+    b'"\\ud800"',
+]
 
 
 def crafted(kind, data):
@@ -45,4 +56,5 @@ def check(data):
 
 if __name__ == "__main__":
     seeds = [bytes([kind]) + MIDDLE[start:end] for kind, (start, end) in enumerate(SPANS)]
+    seeds += [bytes([kind]) + value for kind in range(len(SPANS)) for value in ODD_VALUES]
     fuzz(check, [*seeds, bytes([len(SPANS)]) + craft.sealed_index(MIDDLE)])
