@@ -42,7 +42,9 @@ class _Catalog(IndexedCatalog):
 def read(files, io="mmap"):
     """How many of the first records a reader gives. It collates them too."""
     try:
-        reader = Reader(_Catalog(files), "all", ReadOptions(threads=1, io=io))
+        catalog = _Catalog(files)
+        reader = Reader(catalog, "all", ReadOptions(threads=1, io=io))
+        assert len(reader) == sum(sum(split.shard_lengths) for split in catalog.splits.values())
         positions = np.arange(min(len(reader), MOST_RECORDS))
         _, damage = reader.start(positions)()
     except Error:
