@@ -5,8 +5,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from recordio.threads import SpareThreads
+
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future
 
 PIECE = 2**20
 
@@ -34,7 +36,7 @@ class Hasher:
         self._parts: list[bytes | memoryview] = []
         self._room = PIECE
         self._pieces: deque[Future[bytes] | bytes] = deque()
-        self._pool: ThreadPoolExecutor | None = None
+        self._pool: SpareThreads | None = None
 
     def update(self, data: bytes | memoryview) -> None:
         view = memoryview(data)
@@ -55,7 +57,7 @@ class Hasher:
 
     def close(self) -> None:
         if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.stop()
 
     def _start(self, parts: list[bytes | memoryview]) -> None:
         helpers = min(self._threads() - 1, _MOST_HELPERS)
@@ -63,11 +65,8 @@ class Hasher:
         if busy >= helpers * _PIECES_PER_HELPER:
             self._pieces.append(_hash(parts))
         else:
-            if not self._pool:
-                from concurrent.futures import ThreadPoolExecutor
-
-                self._pool = ThreadPoolExecutor(helpers, "recordio-digest")
-            self._pieces.append(self._pool.submit(_hash, parts))
+            self._pool = self._pool or SpareThreads(helpers, "recordio-digest")
+            self._pieces.append(self._pool.submit(_hash, parts) or _hash(parts))
         self._absorb(2 * helpers * _PIECES_PER_HELPER)
 
     def _absorb(self, left: int) -> None:

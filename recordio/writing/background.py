@@ -1,10 +1,9 @@
 """A thread for the stages of writing that release the GIL."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+from recordio.threads import SpareThreads
 
 Result = TypeVar("Result")
 
@@ -17,20 +16,18 @@ class Background:
 
     def __init__(self, threads: int) -> None:
         self._enabled = threads > 1
-        self._executor: ThreadPoolExecutor | None = None
+        self._thread: SpareThreads | None = None
 
     def start(self, size: int, function: Callable[..., Result], *args: Any) -> Callable[[], Result]:
         """`size` is the bytes that the call works on. The call returned waits for the result."""
-        if self._executor is None:
-            if not self._enabled or size < _WORTH_A_THREAD:
-                result = function(*args)
-                return lambda: result
-            from concurrent.futures import ThreadPoolExecutor
-
-            self._executor = ThreadPoolExecutor(1, "recordio-writer")
-        return self._executor.submit(function, *args).result
+        if not self._thread and self._enabled and size >= _WORTH_A_THREAD:
+            self._thread = SpareThreads(1, "recordio-writer")
+        if self._thread and (future := self._thread.submit(function, *args)):
+            return future.result
+        result = function(*args)
+        return lambda: result
 
     def stop(self) -> None:
-        if self._executor:
-            self._executor.shutdown(cancel_futures=True)
-            self._executor = None
+        if self._thread:
+            self._thread.stop()
+            self._thread = None

@@ -220,3 +220,27 @@ def test_committers_in_processes_and_threads_lose_nothing_of_each_other(start, p
     assert by_writer == [(who, turn) for who in range(6) for turn in range(8)]
     assert splits == {f"own{who}": [7] for who in range(6)}
     assert len(list(path.glob("*.rio"))) == 6 * 8 * 2 + 6
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.parametrize("early", [0, 9000])
+@pytest.mark.parametrize("runner", ["atexit", "thread"])
+def test_a_writer_finishes_after_the_main_thread_has_ended(path, start, runner, early, compression):
+    script = f"""
+        import atexit, threading
+        records = [b"%05d" % n * 200 for n in range(12_000)]
+        writer = recordio.Writer(path, compression={compression!r}, threads=3)
+        writer.write_many(records[:{early}])
+
+        def finish():
+            writer.write_many(records[{early}:])
+            writer.close()
+
+        if {runner!r} == "atexit":
+            atexit.register(finish)
+        else:
+            threading.Thread(target=lambda: (threading.main_thread().join(), finish())).start()
+    """
+    succeed(start(script))
+    assert published(path) == {"train": [b"%05d" % n * 200 for n in range(12_000)]}
+    assert not recordio.verify(path).problems
