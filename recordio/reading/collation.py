@@ -29,6 +29,10 @@ class _Irregular(Exception):
     """The record holds something that only Python's collation handles."""
 
 
+# A batch is allocated by one record's layout, which may be far larger than those of the rest.
+_REFUSALS = (_Irregular, ValueError, TypeError, OverflowError, MemoryError)
+
+
 class _Layout:
     """The steps that take apart any record shaped like a given one."""
 
@@ -143,18 +147,20 @@ class Collator:
         self._decode = decode
         self._layout: _Layout | None = None
 
-    def collate_alike(self, feed: Feed, threads: int) -> Any | None:
-        return self._layout.apply(feed, None, threads) if self._layout else None
+    def collate_alike(self, feed: Feed, threads: int, pad: Any = None) -> Any | None:
+        try:
+            return self._layout.apply(feed, pad, threads) if self._layout else None
+        except _REFUSALS:
+            return None
 
     def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
         if not len(payloads):
             return None
+        if (batch := self.collate_alike(payloads, threads, pad)) is not None:
+            return batch
         try:
-            batch = self._layout.apply(payloads, pad, threads) if self._layout else None
-            if batch is None:
-                first = bytes(payloads[0])
-                self._layout = layout = _Layout(first, self._decode(first), self._columns)
-                batch = layout.apply(payloads, pad, threads)
-        except (_Irregular, ValueError, TypeError, OverflowError):
+            first = bytes(payloads[0])
+            self._layout = layout = _Layout(first, self._decode(first), self._columns)
+            return layout.apply(payloads, pad, threads)
+        except _REFUSALS:
             return None
-        return batch

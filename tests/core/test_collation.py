@@ -106,3 +106,18 @@ def test_a_record_checked_while_it_is_collated_still_fails(tmp_path, compression
     with pytest.warns(Warning, match="checksum"):
         (batch,) = recordio.open(path, threads=3, on_error="skip").batch(100)
     assert np.array_equal(batch["image"], np.delete(pixels, damaged, axis=0))
+
+
+def test_a_layout_that_numpy_refuses_does_not_fail_the_next_batch(tmp_path):
+    recordio.write(tmp_path, [np.empty((0, 2**30, 2**30), "f4"), *np.ones((4, 2))])
+    source = open_source(tmp_path)
+    assert source.collate(np.arange(4)) is None
+    assert exact(source.collate(np.arange(1, 5))) == exact(np.ones((4, 2)))
+
+
+def test_one_huge_record_does_not_make_a_batch_run_out_of_memory(tmp_path):
+    recordio.write(tmp_path, [np.zeros(2**23, "u1"), np.ones(2, "u1")])
+    source = open_source(tmp_path)
+    assert source.collate(np.array([0])).shape == (1, 2**23)
+    batch = source.collate(np.ones(2**18, np.int64))
+    assert exact(batch) == exact(np.ones((2**18, 2), "u1"))
