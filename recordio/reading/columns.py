@@ -53,10 +53,14 @@ def twofold(columns: Iterable[Column]) -> list[tuple[str, str]]:
     return [(name, name.split("/")[0]) for name in columns if isinstance(name, str) and "/" in name]
 
 
+def has_all(columns: Iterable[Column], record: Any) -> bool:
+    return all(any(_has(record, path) for path in _paths(column)) for column in columns)
+
+
 def check_present(columns: Iterable[Column], record: Any) -> None:
     """Raise an error that names the first column which a whole record lacks."""
     for column in columns:
-        if not any(_has(record, path) for path in _paths(column)):
+        if not has_all([column], record):
             has = f"the fields {list(record)!r:.500}" if isinstance(record, dict) else "no fields"
             raise InvalidError(f"there is no column {column!r}. The record has {has}.")
 

@@ -8,7 +8,7 @@ from recordio.engine.kernels import Payloads, Unpacker
 from recordio.errors import InvalidError
 from recordio.format.arrays import make_array
 from recordio.format.values import make_other
-from recordio.reading.columns import check_present, column_tree, twofold
+from recordio.reading.columns import check_present, column_tree, has_all, twofold
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Decoder
 
@@ -30,6 +30,7 @@ class MsgpackDecoder(Decoder):
         tree, count = column_tree(self._columns) if self._columns else (None, 0)
         self._unpacker = Unpacker(make_array, make_other, tree, count, not options.zero_copy)
         self._twofold = twofold(self._columns) if count > 1 else []
+        self._overlapping = count < len(set(self._columns))
         self._collator = None
         if engine.COMPILED:
             from recordio.reading.collation import Collator
@@ -42,19 +43,26 @@ class MsgpackDecoder(Decoder):
         except KeyError:
             self._check_present(payload)
             raise ValueError("its keys are ambiguous") from None
+        if (self._twofold or self._overlapping) and self._lacks_column(record):
+            self._check_present(payload)
+        return record
+
+    def _lacks_column(self, record: Any) -> bool:
+        """The engine only counts the fields it finds, so one can stand in for another."""
         for name, first_key in self._twofold:
             if name in record and first_key in record:
-                self._check_present(payload)
-        return record
+                return not has_all(self._columns, record)
+        return self._overlapping and not has_all(self._columns, record)
 
     def _check_present(self, payload: bytes | memoryview) -> None:
         whole = Unpacker(make_array, make_other, None, 0, False).unpack(payload)
         check_present(self._columns, whole)
 
     def decode_all(self, payloads: Payloads) -> list[Any]:
-        if not self._twofold:
-            with suppress(KeyError):
-                return self._unpacker.unpack_all(payloads)
+        with suppress(KeyError):
+            records = self._unpacker.unpack_all(payloads)
+            if not ((self._twofold or self._overlapping) and any(map(self._lacks_column, records))):
+                return records
         return list(map(self.decode, payloads))
 
     def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:

@@ -227,6 +227,22 @@ def test_a_column_found_both_ways_does_not_stand_in_for_a_missing_one(tmp_path, 
         read(recordio.open(tmp_path, columns=["a/b", "c"]))
 
 
+@pytest.mark.parametrize("read", [list, lambda ds: ds[0], lambda ds: list(ds.batch(1))])
+@pytest.mark.parametrize(
+    ("columns", "record", "missing"),
+    [
+        (["a", "a/b"], {"a/b": 1}, "'a'"),
+        (["a", "a/b"], {"a": {"c": 1}}, "'a/b'"),
+        (["a/b", ("a", "b")], {"a/b": 1}, "('a', 'b')"),
+    ],
+)
+def test_columns_that_overlap_must_all_be_there(tmp_path, read, columns, record, missing):
+    recordio.write(tmp_path, [record])
+    with pytest.raises(ValueError, match="no column") as caught:
+        read(recordio.open(tmp_path, columns=columns))
+    assert f"no column {missing}." in str(caught.value)
+
+
 @pytest.mark.parametrize("column", ["z", "b/z", "a/z"])
 def test_a_missing_column_is_named_and_never_skipped(tmp_path, column):
     recordio.write(tmp_path, [NESTED])
