@@ -1,11 +1,12 @@
 """Threads that only make work faster, so that it can go on without them."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -32,3 +33,14 @@ class SpareThreads:
     def stop(self) -> None:
         if self._executor:
             self._executor.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Begins on all the items at once."""
+        begun = [(item, self.submit(function, item)) for item in items]
+        return (future.result() if future else function(item) for item, future in begun)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()

@@ -7,8 +7,15 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from recordio.threads import SpareThreads
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _BLOCK = 2**21
+_EARLY_SYNC_EVERY = 2**23
 _SYNC_FILE_RANGE_WRITE = 2
 _sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)
 if _sync_file_range:
@@ -32,7 +39,9 @@ class Appender:
         flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
         self._descriptor = os.open(path, flags, 0o666)
         os.ftruncate(self._descriptor, keep)
-        self.size = self._synced = self._started = keep
+        self.size = self._synced = self._started = self._early_at = keep
+        self._thread = SpareThreads(1, "recordio-sync")
+        self._early: Future[None] | None = None
 
     def append(self, data: bytes) -> None:
         view = memoryview(data)
@@ -40,14 +49,31 @@ class Appender:
             written = os.pwrite(self._descriptor, view, self.size)
             self.size += written
             view = view[written:]
-        # Start the disk now, so that it works while we do and the final sync is short. Only on
-        # whole blocks: a page that we go on to change would be written twice.
+        self._keep_disk_busy()
+
+    def _keep_disk_busy(self) -> None:
+        """So that it works while we do, and the final sync is short."""
+        # Only on whole blocks: a page that we go on to change would be written twice.
         start, end = self._started, self.size - self.size % _BLOCK
         if _sync_file_range and end > start:
             _sync_file_range(self._descriptor, start, end - start, _SYNC_FILE_RANGE_WRITE)
             self._started = end
+        # That fills the drive's own cache, which only a sync empties.
+        if end - self._early_at >= _EARLY_SYNC_EVERY and (not self._early or self._early.done()):
+            self._await_early_sync()
+            self._early, self._early_at = self._thread.submit(self._sync_or_cut), end
+
+    def _await_early_sync(self) -> None:
+        """The kernel reports a failure only once, so that sync's is ours."""
+        if self._early:
+            self._early.result()
 
     def sync(self) -> None:
+        self._await_early_sync()
+        self._sync_or_cut()
+        self._synced = self.size
+
+    def _sync_or_cut(self) -> None:
         try:
             _sync(self._descriptor)
         except OSError:
@@ -55,14 +81,17 @@ class Appender:
             with suppress(OSError):
                 os.ftruncate(self._descriptor, self._synced)
             raise
-        self._synced = self.size
 
-    def close(self, close: Callable[[int], None] = os.close) -> None:
+    def close(self) -> None:
+        self._thread.stop()
+        self._release()
+
+    def _release(self, close: Callable[[int], None] = os.close) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
             close(descriptor)  # At exit, `os` may be gone by now.
 
-    __del__ = close
+    __del__ = _release  # an early sync holds a reference, so none can be running
 
 
 def sync_folder(folder: str) -> None:
