@@ -7,6 +7,7 @@ from recordio.errors import InvalidError
 SPLIT_NAME = re.compile(r"\w[\w.-]*")
 MAX_SPLIT_NAME_BYTES = 128
 SHARD_SUFFIX = ".rio"
+WORK_FOLDER = ".work"
 SHARD_NAME = re.compile(rf"(?P<split>{SPLIT_NAME.pattern})-(?P<place>\d{{5,}})-[0-9a-f]{{16}}\.rio")
 """The names that a commit gives. An index may name other files, if `is_plain_name` holds."""
 

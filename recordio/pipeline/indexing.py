@@ -51,6 +51,8 @@ def positions_of(indices: Any, end: int) -> Positions:
             raise InvalidTypeError(f"Positions must have one axis, not the shape {array.shape}.")
         if array.dtype.kind in "iu":
             positions = np.ascontiguousarray(array, _INT64)
+            if not positions.flags.aligned:
+                positions = positions.copy()
             if in_range(positions, end):
                 return positions
             for extreme in (array.min(), array.max()):

@@ -22,7 +22,7 @@ from recordio.format.index import (
     check_entry,
     parse_index,
 )
-from recordio.format.names import SHARD_SUFFIX, is_plain_name
+from recordio.format.names import SHARD_SUFFIX, WORK_FOLDER, is_plain_name
 from recordio.reading.decoders import decoder_for
 from recordio.reading.options import ReadOptions
 from recordio.reading.paths import Paths, find
@@ -154,10 +154,12 @@ class IndexedCatalog(ShardCatalog):
         return read_index(self.path)
 
     def _no_index(self) -> NotFoundError:
-        has_shards = any(name.endswith(SHARD_SUFFIX) for name in os.listdir(self.path))
+        names = os.listdir(self.path)
+        has_shards = any(name.endswith(SHARD_SUFFIX) for name in names)
         return NotFoundError(
             f"{self.path} has no {INDEX_NAME}, so it is not a dataset, or not yet."
             + (" `recordio reindex` can rebuild one from its shards." if has_shards else "")
+            + ' If its writer was interrupted, mode="resume" continues it.' * (WORK_FOLDER in names)
         )
 
     def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:

@@ -8,9 +8,9 @@ import numpy as np
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD
 from recordio.errors import ExistsError, InvalidError, storage_errors
 from recordio.format import zstd
+from recordio.format.names import WORK_FOLDER
 from recordio.format.shard import Description, dictionary_digest
 from recordio.recovery.scanning import Run
-from recordio.writing.folder import WORK_FOLDER
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.workspace import FinishedShard, Workspace
 

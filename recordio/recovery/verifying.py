@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import closing
 
 import numpy as np
@@ -17,6 +17,7 @@ from recordio.recovery.records import RecordChecker, usable_decompressor
 from recordio.recovery.remains import Digest, Remains
 from recordio.recovery.reports import Kind, Problem, VerifyReport
 from recordio.recovery.scanning import Scanner
+from recordio.threads import SpareThreads
 
 
 def verify_shards(place: Place, quick: bool, threads: int, progress: bool) -> VerifyReport:
@@ -77,7 +78,7 @@ class _Verifier:
         self._by_digest = {m.expected.digest: m for m in self._members if m.expected}
         self._generations = {split.name: split.generation for split in inventory.splits or ()}
         self._results: dict[int, tuple[int, list[Problem]]] = {}
-        self._pool = ThreadPoolExecutor(threads, "recordio-verify")
+        self._pool = SpareThreads(threads, "recordio-verify")
         self._stopping = False
 
     def check_all(self) -> list[tuple[int, list[Problem]]]:
@@ -91,13 +92,13 @@ class _Verifier:
 
         helpers = [self._pool.submit(work) for _ in self._members[1 : self._threads]]
         work()
-        for helper in helpers:
+        for helper in filter(None, helpers):
             helper.result()
         return [self._results[number] for number in range(len(self._members))]
 
     def close(self) -> None:
         self._stopping = True
-        self._pool.shutdown()
+        self._pool.stop()
 
     def _advance(self, amount: int) -> None:
         if self._stopping:  # Ctrl-C must not wait for the end of a shard

@@ -14,14 +14,13 @@ from typing import Any
 from recordio.errors import CorruptionError, ExistsError, InvalidError, StorageError, storage_errors
 from recordio.format import documents
 from recordio.format.index import INDEX_NAME, SplitEntry, pack_index
-from recordio.format.names import SHARD_NAME, SHARD_SUFFIX, is_plain_name
+from recordio.format.names import SHARD_NAME, SHARD_SUFFIX, WORK_FOLDER, is_plain_name
 from recordio.reading.catalog import read_index
 from recordio.storage import durable
 from recordio.storage.files import LocalFile, close_descriptors
 from recordio.storage.locks import Lock
 from recordio.writing.workspace import Workspace
 
-WORK_FOLDER = ".work"
 # An attempt fails only when another writer has just had its turn.
 _LOCK_ATTEMPTS = 100_000
 

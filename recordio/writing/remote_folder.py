@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from recordio.errors import ExistsError, InvalidError, StorageError
 from recordio.format.index import INDEX_NAME, SplitEntry, pack_index
-from recordio.format.names import SHARD_NAME
+from recordio.format.names import SHARD_NAME, WORK_FOLDER
 from recordio.reading.remote import read_remote_index
 from recordio.storage.store import StorageOptions, Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import WEB, Url
-from recordio.writing.folder import WORK_FOLDER, named_shards
+from recordio.writing.folder import named_shards
 from recordio.writing.publishing import Delivery, deliver, refuse_existing
 from recordio.writing.remote_work import PLAN, Receipt, RemoteWork
 

@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterable
 from contextlib import suppress
 
+from recordio.format.names import WORK_FOLDER
 from recordio.storage.tasks import concurrently
-from recordio.writing.folder import WORK_FOLDER
 from recordio.writing.parts import check_parts, commit_mode
 from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import PLACES_PER_PART, RemoteFolder, next_place

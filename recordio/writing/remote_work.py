@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 from recordio.errors import CorruptionError, ExistsError
 from recordio.format import documents
 from recordio.format.documents import member
-from recordio.format.names import SHARD_NAME, shard_name
+from recordio.format.names import SHARD_NAME, WORK_FOLDER, shard_name
 from recordio.format.shard import read_trailer
 from recordio.storage.remote_file import RemoteFile
 from recordio.storage.store import Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import Url
-from recordio.writing.folder import WORK_FOLDER
 from recordio.writing.workspace import MAX_PLAN_SIZE, FinishedShard, Plan, parse_plan
 
 _NAME = r"(?P<split>[^@]+)@(?P<kind>[^@]+)-(?P<number>\d{1,20})"

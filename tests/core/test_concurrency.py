@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.tfrecords import framed
 
 import recordio
 
@@ -113,3 +114,19 @@ def test_five_thousand_shards_under_a_low_limit_on_open_files(tmp_path, monkeypa
             assert ds.read(order) == [b"%d" % n for n in order]
         """,
     )
+
+
+def test_files_are_opened_and_verified_after_the_main_thread_has_ended(tmp_path):
+    recordio.write(tmp_path / "ours", range(9), shard_records=2)
+    for name in "ab":
+        (tmp_path / f"{name}.tfrecord").write_bytes(framed([name.encode()]))
+    script = """if True:
+        import atexit, recordio
+
+        @atexit.register
+        def late():
+            print(list(recordio.open("*.tfrecord")))
+            print(recordio.verify("*.tfrecord").records, recordio.verify("ours", threads=3).records)
+    """
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert result.stdout.decode().splitlines() == ["[b'a', b'b']", "2 9"], result.stderr

@@ -6,6 +6,7 @@ import pytest
 from support import craft
 
 import recordio
+from recordio.engine.kernels import find_frame, pack_frames
 
 
 @pytest.mark.parametrize("io", ["mmap", "pread"])
@@ -61,3 +62,11 @@ def test_truncating_an_open_shard_is_an_error_only_with_pread(tmp_path, io, stat
     command = [sys.executable, "-c", TRUNCATE, tmp_path / "a.rio", io]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, words in result.stdout) == (status, True)
+
+
+@pytest.mark.parametrize("payload", [b"", b"x", bytes(256)])
+def test_a_frame_is_found_after_any_stretch_of_zeros(payload):
+    for zeros in range(40):
+        data = bytes(zeros) + pack_frames([payload], b"\0", zeros, 0, 0)
+        assert find_frame(data, 0, 0, len(data)) == zeros
+        assert find_frame(bytes(zeros), 0, 0, 2**20) is None

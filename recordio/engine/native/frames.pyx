@@ -4,7 +4,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from recordio.engine.native.checksum cimport (
-    checksum, copy_with_checksum, length_check, load32, record_tag,
+    checksum, copy_with_checksum, length_check, load32, load64, record_tag,
 )
 from recordio.engine.native.payloads cimport Payloads, Span
 
@@ -87,5 +87,6 @@ def find_frame(const uint8_t[::1] data not None, uint64_t start, uint64_t base, 
                 found = check == length_check(base + start, word)
                 if found:
                     break
-            start += 1
+            # Zeros are never a check, so a stretch of them is crossed in strides.
+            start += 5 if end - start >= 12 and not load64(&data[start + 4]) else 1
     return start if found else None

@@ -16,6 +16,7 @@ from recordio.reading.catalog import LazyShards
 from recordio.reading.decoders import decoder_for
 from recordio.reading.shards import OpenShard
 from recordio.storage.files import LocalFile, MemoryFile
+from recordio.threads import SpareThreads
 
 
 class _Shards(LazyShards):
@@ -55,9 +56,7 @@ class TFRecordCatalog:
 
         if len(paths) == 1:
             return [count(paths[0])]
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(thread_count(None), "recordio-scan") as pool:
+        with SpareThreads(thread_count(None), "recordio-scan") as pool:
             return list(pool.map(count, paths))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """`recordio index`: saving the offsets of every file of a source."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from recordio.arguments import thread_count
@@ -10,6 +9,7 @@ from recordio.interop.tfrecord.sources import Source
 from recordio.interop.tfrecord.streaming import only_in_order
 from recordio.progress import progress_bar
 from recordio.storage.files import LocalFile
+from recordio.threads import SpareThreads
 
 
 class Indexed(NamedTuple):
@@ -31,7 +31,7 @@ def save_indexes(source: object, progress: bool = False) -> list[Indexed]:
     files = []
     with (
         progress_bar("Indexing", len(paths), progress) as advance,
-        ThreadPoolExecutor(thread_count(None)) as pool,
+        SpareThreads(thread_count(None), "recordio-scan") as pool,
     ):
         for file in pool.map(_save_index, paths):
             files.append(file)

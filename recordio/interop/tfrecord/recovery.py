@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from recordio.progress import progress_bar
 from recordio.recovery.reports import Kind, Problem, RepairReport, VerifyReport
 from recordio.storage import durable
 from recordio.storage.files import LocalFile
+from recordio.threads import SpareThreads
 
 
 class _File(NamedTuple):
@@ -49,7 +49,7 @@ def verify(source: Source, quick: bool, threads: int, progress: bool) -> VerifyR
     records, problems = 0, []
     with (
         progress_bar("Verifying", len(files), progress) as advance,
-        ThreadPoolExecutor(threads) as pool,
+        SpareThreads(threads, "recordio-verify") as pool,
     ):
         for count, found in pool.map(lambda file: _verify_file(file, quick), files):
             records += count
