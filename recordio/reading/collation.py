@@ -42,7 +42,8 @@ class _Layout:
         self._tokens.feed(payload)
         self._matched = 0
         self._steps: list[Step] = []
-        self.dtypes: list[np.dtype[Any] | None] = []
+        self._arrays: list[tuple[int, tuple[int, ...], np.dtype[Any]]] = []
+        """For each step that fills an array: its number, the shape of a row, and the dtype."""
         self.build = self._value(record, columns)
         self._match_up_to_here()
         self.program = tuple(self._steps)
@@ -52,7 +53,6 @@ class _Layout:
         """Whatever lies between two fields (keys, sizes of containers) must be the same in all."""
         if literal := self._payload[self._matched : self._tokens.tell()]:
             self._steps.append((_ACTIONS["match"], literal, 0, (), False))
-            self.dtypes.append(None)
 
     def _field(
         self,
@@ -67,7 +67,8 @@ class _Layout:
         number = len(self._steps)
         size = 0 if dtype is None else dtype.itemsize
         self._steps.append((_ACTIONS[action], literal, size, shape, False))
-        self.dtypes.append(dtype)
+        if dtype is not None:
+            self._arrays.append((number, shape, dtype))
         return lambda outputs, rows: outputs[number]
 
     def _value(self, value: Any, columns: Tree | None) -> Build:
@@ -108,30 +109,37 @@ class _Layout:
                 self._field("skip")
         return lambda outputs, rows: {key: build(outputs, rows) for key, build in fields.items()}
 
-    def apply(self, payloads: Feed, pad: Any, threads: int) -> Any | None:
-        program, rows = self.program, len(payloads)
-        if pad is not None:
-            extents = kernel.measure(program, payloads)
-            if extents is None:
-                return None
-            program = tuple(
-                step[:3] + extent for step, extent in zip(program, extents, strict=True)
-            )
-        outputs: list[Any] = []
-        for (action, _, _, shape, varies), dtype in zip(program, self.dtypes, strict=True):
-            if dtype is None:
-                outputs.append(None)
-            elif shape == (0,) and action != _ACTIONS["array"]:
-                return None  # empty lists have no dtype of their own
-            elif not varies:
-                outputs.append(np.empty((rows, *shape), dtype))
-            elif _holds_exactly(dtype, pad):
-                outputs.append(np.full((rows, *shape), pad, dtype))
-            else:
-                return None
-        return (
-            self.build(outputs, rows) if kernel.fill(program, payloads, outputs, threads) else None
+    def apply(self, feed: Feed, pad: Any, threads: int) -> Any | None:
+        rows = len(feed)
+        if pad is None:
+            program = self.program
+            outputs: list[Any] = [None] * len(program)
+            for number, shape, dtype in self._arrays:
+                outputs[number] = np.empty((rows, *shape), dtype)
+        elif padded := self._padded(feed, pad):
+            program, outputs = padded
+        else:
+            return None
+        return self.build(outputs, rows) if kernel.fill(program, feed, outputs, threads) else None
+
+    def _padded(self, feed: Feed, pad: Any) -> tuple[tuple[Step, ...], list[Any]] | None:
+        """A program and its outputs, with room for the largest of each field."""
+        extents = kernel.measure(self.program, feed)
+        if extents is None:
+            return None
+        program = tuple(
+            step[:3] + extent for step, extent in zip(self.program, extents, strict=True)
         )
+        outputs: list[Any] = [None] * len(program)
+        for number, _, dtype in self._arrays:
+            action, (shape, varies) = program[number][0], extents[number]
+            if shape == (0,) and action != _ACTIONS["array"]:
+                return None  # empty lists have no dtype of their own
+            if varies and not _holds_exactly(dtype, pad):
+                return None
+            shape = (len(feed), *shape)
+            outputs[number] = np.full(shape, pad, dtype) if varies else np.empty(shape, dtype)
+        return program, outputs
 
 
 def _holds_exactly(dtype: np.dtype[Any], pad: Any) -> bool:
