@@ -159,21 +159,57 @@ def test_a_damaged_file_is_named_and_never_read_short(read, name):
         read(name, BAD_FILES[name])
 
 
-def arrow_stream(table):
-    with pa.ipc.new_stream(data := io.BytesIO(), table.schema) as writer:
-        writer.write_table(table)
+def arrow_bytes(new, table, **options):
+    options = pa.ipc.IpcWriteOptions(**options)
+    with new(data := io.BytesIO(), table.schema, options=options) as writer:
+        writer.write_table(table, max_chunksize=40)
     return data.getvalue()
 
 
-@pytest.mark.parametrize(
-    ("name", "one"),
-    [("a.npy", npy(np.arange(3))), ("a.arrows", arrow_stream(TABLE))],
-    ids=["npy", "arrow"],
-)
-def test_files_joined_end_to_end_are_not_taken_for_the_first_alone(read, name, one):
-    assert read(name, one)
-    with pytest.raises(recordio.Error, match="follows"):
-        read(name, one + one)
+def parquet_bytes(table, **options):
+    pq.write_table(table, data := io.BytesIO(), row_group_size=40, **options)
+    return data.getvalue()
+
+
+SAVERS = {
+    "a.npy": lambda table: npy(table["n"].to_numpy()),
+    "a.npz": lambda table: npz(n=table["n"].to_numpy()),
+    "a.arrows": lambda table: arrow_bytes(pa.ipc.new_stream, table),
+    "a.arrow": lambda table: arrow_bytes(pa.ipc.new_file, table),
+    "zstd.arrow": lambda table: arrow_bytes(pa.ipc.new_file, table, compression="zstd"),
+    "a.parquet": parquet_bytes,
+    "indexed.parquet": lambda table: parquet_bytes(table, write_page_index=True),
+}
+
+
+@pytest.mark.parametrize("lengths", [(100, 100), (100, 3), (3, 100), (100, 0), (0, 9), (5, 5, 5)])
+@pytest.mark.parametrize("name", SAVERS)
+def test_files_joined_end_to_end_are_not_taken_for_one_of_them(read, name, lengths):
+    files = [SAVERS[name](TABLE.slice(0, length)) for length in lengths]
+    assert [len(read(name, file)) for file in files] == list(lengths)
+    with pytest.raises(recordio.Error, match=f"{name}.* follows"):
+        read(name, b"".join(files))
+
+
+def test_no_damage_to_a_parquet_footer_ends_the_process(read):
+    sound = parquet_bytes(pa.table({"s": ["a", "b"]}), store_schema=False)
+    refused = 0
+    for offset in range(len(sound) - 8 - int.from_bytes(sound[-8:-4], "little"), len(sound)):
+        damaged = bytearray(sound)
+        damaged[offset] ^= 2
+        try:
+            read("a.parquet", bytes(damaged))
+        except recordio.Error:
+            refused += 1
+    assert refused
+
+
+def test_values_that_look_like_joined_files_are_only_values(read):
+    rows = [{"file": SAVERS["a.arrow"](TABLE)}] * 2
+    assert read("a.arrow", SAVERS["a.arrow"](pa.Table.from_pylist(rows))) == rows
+    rows = [{"text": "PAR1PAR1"}] * 400
+    table = pa.Table.from_pylist(rows)
+    assert read("a.parquet", parquet_bytes(table, compression=None, write_page_index=True)) == rows
 
 
 def test_a_parquet_file_with_none_of_the_columns_still_gives_its_rows(tmp_path):

@@ -158,3 +158,18 @@ def test_a_tfrecord_file_comes_back_byte_for_byte(shared_data, tmp_path):
     recordio.convert(original, tmp_path / "data", compression="zstd")
     recordio.convert(tmp_path / "data", tmp_path / "back", to="tfrecord")
     assert (tmp_path / "back").read_bytes() == gzip.decompress(original.read_bytes())
+
+
+@pytest.mark.parametrize("count", [1, 3000])
+def test_array_record_files_joined_end_to_end_are_refused(tmp_path, converted, count):
+    path = tmp_path / "a.array_record"
+    payloads = [b"%100d" % n for n in range(count)]
+    writer = ArrayRecordWriter(str(path), "group_size:1,uncompressed")
+    for payload in payloads:
+        writer.write(payload)
+    writer.close()
+    assert converted(path) == payloads
+    size = path.stat().st_size
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(recordio.Error, match=f"more follows its end at byte {size}"):
+        converted(path)

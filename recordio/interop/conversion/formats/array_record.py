@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from recordio.errors import CorruptionError, InvalidError, import_extra
+from recordio.errors import CorruptionError, InvalidError, import_extra, storage_errors
+from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.formats import examples
 from recordio.interop.conversion.pieces import Piece, Request, Rows, Source
 from recordio.interop.tfrecord import tfds
@@ -14,6 +15,8 @@ from recordio.interop.tfrecord.codecs import Codec
 from recordio.splits import resolve_split
 
 _AT_ONCE = 64
+_BLOCK_SIZE = 1 << 16
+_SIGNATURE_SIZE = 64
 _TFDS_NAME = "array_record"
 
 
@@ -37,8 +40,24 @@ class _Range(Rows):
     def records(self) -> Iterator[Any]:
         stop = self.start + self.count
         with _reader(self.path) as reader:
+            self._refuse_joined(reader.num_records())
             for start in range(self.start, stop, _AT_ONCE):
                 yield from reader.read(start, min(start + _AT_ONCE, stop))
+
+    def _refuse_joined(self, total: int) -> None:
+        """The library would read the first file alone. Each range looks at its share of blocks."""
+        with storage_errors(self.path), open(self.path, "rb", buffering=0) as file:
+            signature = file.read(_SIGNATURE_SIZE)
+            blocks = os.path.getsize(self.path) // _BLOCK_SIZE
+            first, stop = (
+                blocks * n // max(total, 1) for n in (self.start, self.start + self.count)
+            )
+            for offset in range(max(first, 1) * _BLOCK_SIZE, stop * _BLOCK_SIZE, _BLOCK_SIZE):
+                if os.pread(file.fileno(), _SIGNATURE_SIZE, offset) == signature:
+                    raise SourceError(
+                        f"{self.path}: more follows its end at byte {offset}, as when files are "
+                        "joined. Give each of them as a source of its own."
+                    )
 
 
 def _whole(path: str) -> _Range:

@@ -12,6 +12,7 @@ from recordio.interop.arrow_types import pa
 from recordio.interop.conversion import pieces
 from recordio.interop.conversion.fields import check_names
 from recordio.interop.conversion.files import SourceError
+from recordio.interop.conversion.formats import joined
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
@@ -24,7 +25,7 @@ _MOST_ROWS = 4096
 def _arrow_errors(path: str) -> Iterator[None]:
     try:
         yield
-    except (Error, pa.ArrowException, OSError) as error:
+    except (Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise SourceError(f"{path}: {str(error).strip().rstrip('.')}.") from error
 
 
@@ -32,6 +33,7 @@ def _ipc_batches(path: str) -> tuple[Any, Iterator[Any]]:
     file = pa.memory_map(path)
     if file.read(6) == b"ARROW1":
         reader = pa.ipc.open_file(file)
+        joined.check_arrow(path)
         return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
     file.seek(0)
     reader = pa.ipc.open_stream(file)
@@ -41,7 +43,7 @@ def _ipc_batches(path: str) -> tuple[Any, Iterator[Any]]:
 def _whole_stream(reader: Any, file: Any) -> Iterator[Any]:
     yield from reader
     if file.tell() < file.size():
-        raise SourceError(f"more follows its end at byte {file.tell()}, as when files are joined")
+        raise joined.more_follows(file.tell())
 
 
 def _rows_at_once(rows: int, size: int) -> int:
@@ -113,6 +115,7 @@ def _joint_schema(paths: Sequence[str], options: ReadOptions) -> Any:
 
 def _row_groups(path: str, schema: Any) -> Iterator[Piece]:
     metadata = parquet.read_metadata(path)
+    joined.check_parquet(path, metadata)
     first = first_row = size = count = 0
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)

@@ -116,6 +116,12 @@ class _Archive(Piece):
 
 def _archive_headers(path: str, columns: Sequence[str] | None) -> dict[str, _Header]:
     with zipfile.ZipFile(path) as archive:
+        # zipfile reads the last archive of several, and passes over all that comes before it.
+        if start := min((member.header_offset for member in archive.infolist()), default=0):
+            raise SourceError(
+                f"{path}: another archive follows at byte {start}, as when numpy.savez is called "
+                "twice on one file, or files are joined. Save each to a file of its own."
+            )
         names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
         check_names(path, columns or (), names)
         headers = {}
