@@ -12,7 +12,7 @@ _SIGNATURES = {
     b"arrow1": "an Arrow file; `recordio convert` reads those",
     b"\x93numpy": "a numpy file; `recordio convert` reads those",
     b"\x0a\x23\xd7\xce": "an MXNet RecordIO file; `recordio convert` reads those",
-    b"{": "JSON text",
+    b"{": "JSON text; `recordio convert` reads that",
 }
 
 

@@ -34,10 +34,10 @@ def wrap(step: Step, *origins: "Chain") -> Any:
     return Stream(step)
 
 
-def checked_seed(seed: Any) -> int:
-    number = whole_number("seed", seed)
+def checked_seed(seed: Any, name: str = "seed") -> int:
+    number = whole_number(name, seed)
     if number >= 2**64:
-        raise InvalidError(f"seed must be under 2**64, not {number}.")
+        raise InvalidError(f"{name} must be under 2**64, not {number}.")
     return number
 
 

@@ -25,7 +25,8 @@ class SkipLog:
         if len(self.errors) <= _MOST_WARNINGS:
             last = len(self.errors) == _MOST_WARNINGS
             more = "\nFurther ones are only listed, in the dataset's `skipped`." if last else ""
-            warnings.warn(f"Skipped a damaged record: {error}{more}", RuntimeWarning, stacklevel=2)
+            what = str(error).replace(', or open with on_error="skip"', "")
+            warnings.warn(f"Skipped a damaged record: {what}{more}", RuntimeWarning, stacklevel=2)
 
 
 class CappedSkipLog(SkipLog):

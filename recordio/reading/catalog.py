@@ -156,10 +156,12 @@ class IndexedCatalog(ShardCatalog):
     def _no_index(self) -> NotFoundError:
         names = os.listdir(self.path)
         has_shards = any(name.endswith(SHARD_SUFFIX) for name in names)
+        is_foreign = bool(names) and not has_shards and WORK_FOLDER not in names
         return NotFoundError(
             f"{self.path} has no {INDEX_NAME}, so it is not a dataset, or not yet."
             + (" `recordio reindex` can rebuild one from its shards." if has_shards else "")
             + ' If its writer was interrupted, mode="resume" continues it.' * (WORK_FOLDER in names)
+            + " `recordio convert` makes one from images, JSON, CSV and more." * is_foreign
         )
 
     def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:

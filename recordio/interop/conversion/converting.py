@@ -132,7 +132,7 @@ def convert(
             f"split is the name to write, which {split!r} can't be. To read only that much, pass "
             f"it as select= (--select on the command line)."
         )
-    seed = None if shuffle is None else checked_seed(shuffle)
+    seed = None if shuffle is None else checked_seed(shuffle, "shuffle, which is a seed,")
     with terminal_display(progress) as display, _runner(processes, ray, display) as run:
         job = destinations.Job(
             paths[0] if len(paths) == 1 else f"{paths[0]} and the other sources",

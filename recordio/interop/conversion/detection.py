@@ -192,7 +192,8 @@ def _by_trial(path: str) -> str:
     if dataset.recognises(path):
         return "tfrecord"
     raise InvalidError(
-        f"{path}: the format is unknown. Name it with --format: {', '.join(MODULES)}."
+        f"{path}: the format is unknown. Name it with --format: {', '.join(MODULES)}. "
+        "To make each file one record, as for images, give their folder."
     )
 
 
