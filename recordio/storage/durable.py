@@ -1,6 +1,7 @@
 """Every change that writing makes to the disk goes through here, in an order that matters."""
 
 import ctypes
+import errno
 import fcntl
 import os
 import shutil
@@ -21,6 +22,9 @@ _sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)
 if _sync_file_range:
     _sync_file_range.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
 
+_early_syncs: "set[Future[None]]" = set()
+os.register_at_fork(after_in_child=_early_syncs.clear)
+
 
 def _sync(descriptor: int) -> None:
     if sys.platform == "darwin":
@@ -38,6 +42,9 @@ class Appender:
         # Without O_NONBLOCK, a named pipe in the file's place would hang the open.
         flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
         self._descriptor = os.open(path, flags, 0o666)
+        if keep and os.fstat(self._descriptor).st_size < keep:
+            # Truncating would fill the gap with zeros, and those would pass for records.
+            raise OSError(errno.EIO, "It was cut while it was being resumed", path)
         os.ftruncate(self._descriptor, keep)
         self.size = self._synced = self._started = self._early_at = keep
         self._thread = SpareThreads(1, "recordio-sync")
@@ -62,6 +69,9 @@ class Appender:
         if end - self._early_at >= _EARLY_SYNC_EVERY and (not self._early or self._early.done()):
             self._await_early_sync()
             self._early, self._early_at = self._thread.submit(self._sync_or_cut), end
+            if self._early:
+                _early_syncs.add(self._early)
+                self._early.add_done_callback(_early_syncs.discard)
 
     def _await_early_sync(self) -> None:
         """The kernel reports a failure only once, so that sync's is ours."""
@@ -92,6 +102,13 @@ class Appender:
             close(descriptor)  # At exit, `os` may be gone by now.
 
     __del__ = _release  # an early sync holds a reference, so none can be running
+
+
+def await_early_syncs() -> None:
+    """One outlives a writer that is dropped, and may yet cut the file that another is to resume."""
+    for sync in _early_syncs.copy():
+        with suppress(Exception):  # if it was cancelled
+            sync.exception()
 
 
 def sync_folder(folder: str) -> None:

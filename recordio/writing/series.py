@@ -28,6 +28,7 @@ class Series:
 
     def resume(self) -> int:
         """Reopen the last shard that has any records. Returns the records in all of them."""
+        durable.await_early_syncs()
         finished = self._workspace.finished_shards()
         found = survivor(self._workspace.open_path(len(finished)))
         while finished and not found:

@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+import warnings
 
 import pytest
 
@@ -32,3 +33,33 @@ def test_one_that_fails_publishes_nothing_and_spares_what_was_flushed(path, monk
         writer.write_many(RECORDS[50:])
     assert list(recordio.open(path)) == RECORDS
     assert not [thread for thread in threading.enumerate() if "recordio-sync" in thread.name]
+
+
+def test_one_that_fails_after_its_writer_was_dropped_spares_the_resumed_writer(path, monkeypatch):
+    resumed, helpers = threading.Event(), []
+
+    def sync(descriptor):
+        if threading.current_thread() is not threading.main_thread() and not helpers:
+            helpers.append(threading.current_thread())
+            resumed.wait(0.5)  # in vain, if the resume waits as it should
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(durable, "_sync", sync)
+    writer = recordio.Writer(path)
+    writer.write_many(RECORDS[:50])
+    writer.flush()
+    writer.write_many(RECORDS[50:1000])
+    with warnings.catch_warnings(action="ignore"):
+        del writer
+    with recordio.Writer(path, mode="resume") as writer:
+        resumed.set()
+        durable.await_early_syncs()
+        writer.write_many(RECORDS[writer.resumed :])
+    assert list(recordio.open(path)) == RECORDS
+
+
+def test_a_file_that_another_process_has_cut_is_not_continued_over_zeros(tmp_path):
+    (tmp_path / "cut").write_bytes(b"abc")
+    with pytest.raises(OSError, match="was cut"):
+        durable.Appender(str(tmp_path / "cut"), keep=4)
+    assert (tmp_path / "cut").read_bytes() == b"abc"
