@@ -38,6 +38,8 @@ def shard_cases():
     yield "zstd", zstd, {"records": hexes([b"ab" + b"c" * 30, b"raw"])}
     lent = craft.shard([FROM_DICTIONARY], DICTIONARY, lies={"raw_size": 16}, compression="zstd")
     yield "zstd-dictionary", lent, {"records": hexes([DICTIONARY])}
+    long = craft.shard(RECORDS, bytes(2**20), compression="zstd")
+    yield "digest-of-two-pieces", long, {"records": hexes(RECORDS)}
 
     damage = {
         "header": (changed(sound, 20), []),
@@ -77,6 +79,13 @@ def msgpack_case():
         (b"\x82\xa1a\x01\x02\x92\xc0\xc4\x01x", "{'a': 1, 2: [None, b'x']}"),
         (craft.array(b"<i2", (1, 2), b"\x01\0\xff\xff"), "int16 [[1, -1]]"),
         (craft.array(b"<f4", (), b"\0\0\xc0\x3f", code=2), "float32 1.5"),
+        (craft.array(b">u2", (1,), b"\x01\0"), ">u2 [256]"),
+        (craft.array(b"|b1", (2,), b"\0\x01"), "bool [False, True]"),
+        (craft.array(b"<c8", (), b"\0\0\xc0\x3f" + bytes(4)), "complex64 (1.5+0j)"),
+        (craft.array(b"bfloat16", (1,), b"\xc0\x3f"), "bfloat16 [1.5]"),
+        (craft.array(b"<m8[10s]", (), b"\x06" + bytes(7), code=2), "timedelta64[10s] 0:01:00"),
+        (craft.array(b"|S2", (2,), b"aba\0"), "|S2 [b'ab', b'a']"),
+        (craft.array(b"<U2", (1,), b"a" + bytes(7)), "<U2 ['a']"),
         (b"\x92" + extension(3, b"") + b"\x07", "(7,)"),
         (extension(4, bytes(8) + b"\x01"), "18446744073709551616"),
         (extension(5, b"-1.50"), "-1.50"),
