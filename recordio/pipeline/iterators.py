@@ -1,7 +1,6 @@
 """Iterators, and the states that they save."""
 
 import json
-import operator
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,8 +17,8 @@ else:
     from recordio.engine.portable.cursor import ListCursor
 
 _VERSION = 1
-# numpy's integers are how some checkpoint libraries hand numbers back.
-_encode = json.JSONEncoder(separators=(",", ":"), default=operator.index).encode
+# Some checkpoint libraries hand numbers and lists back as numpy values or tensors.
+_encode = json.JSONEncoder(separators=(",", ":"), default=lambda value: value.tolist()).encode
 
 
 def _checksum(key: str, position: str) -> int:
@@ -55,7 +54,7 @@ def unpack_state(key: str, state: Any) -> Any:
         )
     try:
         text = _encode(state["position"])
-    except (TypeError, ValueError, RecursionError):
+    except (AttributeError, TypeError, ValueError, RecursionError):
         text = ""
     if state["checksum"] != _checksum(key, text):
         raise InvalidError(
@@ -63,6 +62,11 @@ def unpack_state(key: str, state: Any) -> Any:
             "To go to another step, call seek(step)."
         )
     return json.loads(text)
+
+
+def checked_state(key: str, state: Any) -> dict[str, Any]:
+    """A copy in plain values, whatever form a checkpoint gave it."""
+    return pack_state(key, unpack_state(key, state))
 
 
 class PipelineIterator:

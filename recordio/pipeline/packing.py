@@ -22,8 +22,8 @@ MOST_LENGTH = 2**28
 
 _Mark = tuple[Any, int, int, int]
 """The input's state and position, the tokens to skip in the next record, and the rows to skip."""
-_Reach = tuple[Any, int, bool]
-"""The input's state and position after the last record read, and whether the input then ended."""
+_Reach = tuple[Any, int, int]
+"""The input's state and position after the last record read, and 1 if the input then ended."""
 _Packed = Iterator[tuple[Any, _Mark, _Reach]]
 _Bin = tuple[list[list[Array]], list[int]]
 """A row's pieces, and their sizes."""
@@ -56,7 +56,7 @@ class Pack(Step):
     def stream(self, run: Run, state: Any) -> Items:
         parent, pack = self.inputs[0], self._fit if self._fits else self._cut
         maker, shares = RowMaker(self._length, self._names, self._pad), shares_within(parent)
-        mark, reach, saved = state or ((None, 0, 0, 0), (None, 0, False), shares)
+        mark, reach, saved = state or ((None, 0, 0, 0), (None, 0, 0), shares)
         ahead = run.child(run.epoch)
         earlier = with_shares(parent, iter(saved))
         if earlier is not parent or (mark[3] and reach[2]):
@@ -79,7 +79,7 @@ class Pack(Step):
         for record, after in items:
             arrays, size = _take_apart(maker, record, position, offset)
             while size - offset >= room:
-                end, reach = offset + room, (after, position + 1, False)
+                end, reach = offset + room, (after, position + 1, 0)
                 pieces.append([array[offset:end] for array in arrays])
                 sizes.append(room)
                 mark = (before, position, end, 0) if end < size else (*reach[:2], 0, 0)
@@ -91,7 +91,7 @@ class Pack(Step):
                 room -= size - offset
             before, position, offset = after, position + 1, 0
         if pieces:
-            yield maker.row(pieces, sizes), (before, position, 0, 0), (before, position, True)
+            yield maker.row(pieces, sizes), (before, position, 0, 0), (before, position, 1)
 
     def _fit(self, maker: RowMaker, items: Iterable[Any], mark: _Mark) -> _Packed:
         """Each sequence goes in the fullest bin with room. When none has room, all are emitted."""
@@ -109,7 +109,7 @@ class Pack(Step):
                 else:
                     if len(bins) == count:
                         following = before, position, offset, 0
-                        yield from _emit(maker, bins, mark, following, (after, position + 1, False))
+                        yield from _emit(maker, bins, mark, following, (after, position + 1, 0))
                         bins, rooms, mark = [], [], following
                     room = length * count + len(bins)
                     bins.append(([], []))
@@ -121,7 +121,7 @@ class Pack(Step):
                 sizes.append(size)
                 offset += size
             before, position, offset = after, position + 1, 0
-        yield from _emit(maker, bins, mark, (before, position, 0, 0), (before, position, True))
+        yield from _emit(maker, bins, mark, (before, position, 0, 0), (before, position, 1))
 
 
 def _take_apart(

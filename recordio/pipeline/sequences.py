@@ -17,6 +17,7 @@ from recordio.reading.source import Location
 
 _SAMPLE = 256
 _SAMPLE_DEPTH = 8
+_AS_DOUBLES = {np.longdouble: "f8", np.clongdouble: "c16"}
 
 
 class Indexed(Node):
@@ -101,8 +102,12 @@ def _essence(value: Any, depth: int = _SAMPLE_DEPTH) -> Any:
     """What can be told of a value that is the same in every process, and after any upgrade."""
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         stride = max(value.size // _SAMPLE, 1)
-        dtype = value.dtype.newbyteorder("<")
-        return dtype.str, value.shape, np.asarray(value).flat[::stride].astype(dtype).tobytes()
+        sample: Any = np.asarray(value).flat[::stride]
+        # Structures and long doubles are padded with whatever lay in memory.
+        if names := sample.dtype.names:
+            return value.shape, [(name, _essence(sample[name])) for name in names]
+        dtype = np.dtype(_AS_DOUBLES.get(sample.dtype.type, value.dtype)).newbyteorder("<")
+        return dtype.str, value.shape, sample.astype(dtype).tobytes()
     if isinstance(value, os.PathLike):
         value = os.path.basename(value)
     if isinstance(value, str | bytes):

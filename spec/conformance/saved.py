@@ -1,5 +1,6 @@
 """The pipelines behind saved/. Running this adds what saved/ lacks, and changes nothing."""
 
+import gzip
 import json
 import sys
 from itertools import islice
@@ -12,6 +13,7 @@ import recordio
 SAVED = Path(__file__).resolve().with_name("saved")
 sys.path.insert(0, str(SAVED.parents[2] / "tests"))
 
+from support import tfrecords  # noqa: E402
 from support.chains import listed  # noqa: E402
 
 TEXTS = [{"n": n, "text": f"This is sentence number {n} of a few hundred."} for n in range(400)]
@@ -60,6 +62,16 @@ CHAINS = {
     "fitted pack": lambda ds: ds.shuffle(7).batch(3).pack(7, method="fit", bins=2),
     "buffered shuffle": lambda ds: ds.shuffle(7, buffer=8).repeat(),
 }
+TFRECORDS = {"tfrecord": "a.tfrecord", "gzip tfrecord": "a.tfrecord.gz", "tfds": "tfds"}
+
+
+def write_tfrecords(folder):
+    records = [b"%d" % n for n in range(30)]
+    folder.mkdir()
+    (folder / "a.tfrecord").write_bytes(tfrecords.framed(records))
+    (folder / "a.tfrecord.gz").write_bytes(gzip.compress(tfrecords.framed(records), mtime=0))
+    features = tfrecords.features_dict(n=tfrecords.tensor("int64"))
+    tfrecords.tfds_folder(folder / "tfds", features, train=[records[:20], records[20:]])
 
 
 def cache(ds, folder):
@@ -74,6 +86,8 @@ def pipelines(folder):
     """By name, over the datasets in `folder`."""
     ds = recordio.open(folder / "numbers")
     stored = {"cache": cache(ds, folder).shuffle(1), "view": view(ds, folder)}
+    for name, path in TFRECORDS.items():
+        stored[name] = recordio.open(folder / "tfrecords" / path, codec="bytes").map(int)
     return {name: chain(ds) for name, chain in CHAINS.items()} | stored
 
 
@@ -93,6 +107,8 @@ if __name__ == "__main__":
         recordio.write(SAVED / "numbers", range(30), shard_records=8)
     if not (SAVED / "texts").exists():
         recordio.write(SAVED / "texts", TEXTS, compression="zstd", metadata={"language": "en"})
+    if not (SAVED / "tfrecords").exists():
+        write_tfrecords(SAVED / "tfrecords")
     path = SAVED / "states.json"
     states = {name: saved_from(pipeline) for name, pipeline in pipelines(SAVED).items()}
     states |= json.loads(path.read_text()) if path.exists() else {}

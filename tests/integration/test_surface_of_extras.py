@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from support.surface import EXTRAS, ROOT, assert_as_listed
 
@@ -17,6 +18,6 @@ def test_a_loaders_state_from_the_first_release_resumes():
     blocks = json.loads((saved / "states.json").read_text())["blocks"]
     state = {"epoch": 0, "pipeline": blocks["state"]}
     loader = Loader(recordio.open(saved / "numbers").shuffle(7, blocks=2).batch(3))
-    loader.load_state_dict(state)
-    assert loader.state_dict() == state
+    loader.load_state_dict(state | {"pipeline": blocks["state"] | {"position": np.int64(9)}})
+    assert json.dumps(loader.state_dict()) == json.dumps(state)
     assert [batch.tolist() for batch in loader][:4] == blocks["next"]

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgpack
 import numpy as np
 import pytest
 
@@ -29,12 +30,50 @@ def folder(tmp_path):
     return shutil.copytree(made.SAVED, tmp_path / "moved")
 
 
-@pytest.mark.parametrize("name", [*made.CHAINS, "cache", "view"])
+@pytest.mark.parametrize("name", [*made.CHAINS, *made.TFRECORDS, "cache", "view"])
 def test_a_state_from_the_first_release_is_still_written_and_resumes(name, folder):
     assert made.saved_from(made.pipelines(folder)[name]) == STATES[name]
     with iter(made.pipelines(folder)[name]) as resumed:
         resumed.load_state_dict(STATES[name]["state"])
         assert made.as_json(islice(resumed, 4)) == STATES[name]["next"]
+
+
+def as_arrays(value):
+    if isinstance(value, list) and not all(isinstance(item, int) for item in value):
+        return [as_arrays(item) for item in value]
+    return None if value is None else np.asarray(value)
+
+
+def as_scalars(value):
+    if isinstance(value, list):
+        return tuple(map(as_scalars, value))
+    return np.int64(value) if isinstance(value, int) else value
+
+
+@pytest.mark.parametrize(
+    "stored", [as_arrays, as_scalars, lambda v: msgpack.unpackb(msgpack.packb(v), use_list=False)]
+)
+def test_a_state_resumes_in_the_forms_that_checkpoints_give_it(stored, folder):
+    for name, pipeline in made.pipelines(folder).items():
+        state = STATES[name]["state"]
+        with iter(pipeline) as resumed:
+            resumed.load_state_dict({key: stored(state[key]) for key in sorted(state)})
+            assert json.loads(json.dumps(resumed.state_dict())) == state
+            assert made.as_json(islice(resumed, 4)) == STATES[name]["next"]
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("u1,f8", align=True), np.longdouble, np.clongdouble])
+def test_the_padding_inside_an_arrays_items_is_no_part_of_a_state(dtype):
+    def state(padding, value):
+        array = np.full(6 * np.dtype(dtype).itemsize, padding, np.uint8).view(dtype).reshape(3, 2)
+        for field in [array[name] for name in array.dtype.names or ()] or [array]:
+            np.add(value, 0, out=field, dtype=field.dtype)
+        # numpy hands out small blocks again as they were freed.
+        used = [np.full(array[0].nbytes, padding, np.uint8) for _ in range(8)]
+        used.clear()
+        return iter(recordio.source(array)).state_dict()
+
+    assert state(0, 1) == state(255, 1) != state(0, 2)
 
 
 def test_a_cache_and_a_view_from_the_first_release_are_used_without_their_source(folder):

@@ -10,7 +10,7 @@ from recordio.arguments import whole_number
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.tensors import with_tensors
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.iterators import unpack_state
+from recordio.pipeline.iterators import checked_state
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.workers import SKIPPED, worker_steps
 
@@ -88,5 +88,5 @@ class _WorkerIterator:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         (saved,) = state["pipeline"]
         if saved is not None:
-            unpack_state(self._pipeline._step.state_key, saved)
-        self._epoch, self._state, self._steps = state["epoch"], saved, None
+            saved = checked_state(self._pipeline._step.state_key, saved)
+        self._epoch, self._state, self._steps = whole_number("epoch", state["epoch"]), saved, None

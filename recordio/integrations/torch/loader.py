@@ -13,7 +13,7 @@ from recordio.errors import InvalidError, InvalidTypeError
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.turns import Answer, Start, Steps, Turns, start_worker, unchanged
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.iterators import unpack_state
+from recordio.pipeline.iterators import checked_state
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.workers import SKIPPED
 
@@ -101,9 +101,10 @@ class Loader:
         """Have the next loop go on from a saved state. One from other data is refused."""
         if not isinstance(state, Mapping) or not {"epoch", "pipeline"} <= state.keys():
             raise InvalidError(f"Expected what Loader.state_dict() returned, not {state!r:.80}.")
-        if state["pipeline"] is not None:
-            unpack_state(self._placement.pipeline._step.state_key, state["pipeline"])
-        self._go(whole_number("epoch", state["epoch"]), copy.deepcopy(state["pipeline"]))
+        saved = state["pipeline"]
+        if saved is not None:
+            saved = checked_state(self._placement.pipeline._step.state_key, saved)
+        self._go(whole_number("epoch", state["epoch"]), saved)
         self._loaded = True
 
     def _go(self, epoch: int, state: dict[str, Any] | None) -> None:
