@@ -1,6 +1,7 @@
 """zstd for single records, with a dictionary trained on the first of them."""
 
 import itertools
+import operator
 import struct
 from functools import lru_cache
 from typing import Any
@@ -27,30 +28,32 @@ Frames = Any
 
 
 class Compressor:
-    """One thread at a time may use it. Its output doesn't depend on `threads`."""
+    """Any number of threads may use it at once."""
 
-    def __init__(self, dictionary: bytes, threads: int = 1) -> None:
-        prepared = zstandard.ZstdCompressionDict(dictionary) if dictionary else None
-        if prepared:
-            prepared.precompute_compress(level=_LEVEL)
-        self._zstd = zstandard.ZstdCompressor(_LEVEL, prepared, write_dict_id=False)
-        self._threads = threads
+    def __init__(self, dictionary: bytes) -> None:
+        self._prepared = zstandard.ZstdCompressionDict(dictionary) if dictionary else None
+        if self._prepared:
+            self._prepared.precompute_compress(level=_LEVEL)
 
     def compress(self, records: list[bytes]) -> Frames:
         """A frame for each record that isn't empty. Nearly all of this runs without the GIL."""
         filled: list[Any] = list(filter(None, records))
-        return self._zstd.multi_compress_to_buffer(filled, threads=self._threads) if filled else ()
+        context = zstandard.ZstdCompressor(_LEVEL, self._prepared, write_dict_id=False)
+        return context.multi_compress_to_buffer(filled) if filled else ()
 
 
 def smaller_of(records: list[bytes], frames: Frames) -> tuple[list[bytes], bytes]:
     """The payloads, and a byte for each that is 0 where it stayed raw."""
+    packed = list(map(zstandard.BufferSegment.tobytes, frames))
+    sizes = list(map(len, records))
+    one_each = len(packed) == len(records) and max(sizes, default=0) <= EXPANSION_ALLOWANCE
+    if one_each and all(map(operator.lt, map(len, packed), sizes)):
+        return packed, b"\1" * len(records)
     payloads, flags = records.copy(), bytearray(len(records))
-    rows = itertools.compress(range(len(records)), records)
-    for row, segment in zip(rows, frames, strict=True):
-        frame, size = segment.tobytes(), len(records[row])
-        if size > EXPANSION_ALLOWANCE:
-            frame = _padded(frame, size)
-        if len(frame) < size:
+    for row, frame in zip(itertools.compress(range(len(records)), records), packed, strict=True):
+        if sizes[row] > EXPANSION_ALLOWANCE:
+            frame = _padded(frame, sizes[row])
+        if len(frame) < sizes[row]:
             payloads[row], flags[row] = frame, 1
     return payloads, bytes(flags)
 

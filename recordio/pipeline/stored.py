@@ -19,7 +19,7 @@ else:
 
 # Enough to be worth a thread, and little enough to stay in the CPU's cache.
 _CHUNK_BYTES = 1 << 20
-_MOST_CHUNK_RECORDS = 4096
+_MOST_CHUNK_RECORDS = 2048
 
 
 class Stored(Node):

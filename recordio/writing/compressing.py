@@ -1,20 +1,27 @@
 """The stage that compresses records, after holding back the first ones to train a dictionary."""
 
-from collections.abc import Callable
+from collections import deque
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
 from recordio.format import zstd
-from recordio.writing.background import Background
+from recordio.threads import SpareThreads
 from recordio.writing.options import WriteOptions
 from recordio.writing.series import Series
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.survivor import Survivor, survivor
 from recordio.writing.workspace import Workspace
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 _TYPICAL_RATIO = 2.5
+# Smaller batches are done before a thread would wake.
+_WORTH_A_THREAD = 16 * 1024
+_MOST_IN_FLIGHT = 16 * 2**20
 
 
 class CompressingSeries(Series):
@@ -22,9 +29,10 @@ class CompressingSeries(Series):
 
     def __init__(self, workspace: Workspace, options: WriteOptions, threads: int) -> None:
         super().__init__(workspace, options, threads)
-        self._background = Background(threads)
+        self._helpers = SpareThreads(threads, "recordio-zstd")
         self._compressor: zstd.Compressor | None = None
-        self._in_flight: tuple[list[bytes], Callable[[], zstd.Frames]] | None = None
+        self._in_flight: deque[tuple[list[bytes], int, Future[zstd.Frames]]] = deque()
+        """Batches that are being compressed, in order, each with its size."""
         self._held: list[bytes | None] = []
         """The records that await the dictionary, with None where a shard was ended by hand."""
         self._held_size = 0
@@ -37,9 +45,7 @@ class CompressingSeries(Series):
         held = _journalled(found) if found else []
         in_journal = len(held) - held.count(None)
         if not found or in_journal <= in_shards:
-            self._compressor = (
-                zstd.Compressor(self.dictionary, self._threads) if in_shards else None
-            )
+            self._compressor = zstd.Compressor(self.dictionary) if in_shards else None
             return in_shards
         self._restart()
         self.codec, self.dictionary = found.header.description.codec, b""
@@ -49,11 +55,7 @@ class CompressingSeries(Series):
 
     def add(self, records: list[bytes]) -> None:
         if self._compressor:
-            result = self._background.start(
-                sum(map(len, records)) * 8, self._compressor.compress, records
-            )
-            self._land()
-            self._in_flight = records, result
+            self._compress(records, self._compressor)
             return
         self._held += records
         self._held_size += sum(map(_cost, records))
@@ -80,15 +82,27 @@ class CompressingSeries(Series):
         super().finish()
 
     def close(self) -> None:
-        self._background.stop()
+        self._helpers.stop()
         if self._journal:
             self._journal.close()
         super().close()
 
-    def _land(self) -> None:
-        if self._in_flight:
-            (records, result), self._in_flight = self._in_flight, None
-            self._store(records, *zstd.smaller_of(records, result()))
+    def _compress(self, records: list[bytes], compressor: zstd.Compressor) -> None:
+        size = sum(map(len, records))
+        shared = self._threads > 1 and size >= _WORTH_A_THREAD
+        if not (future := self._helpers.submit(compressor.compress, records) if shared else None):
+            self._land()
+            self._store(records, *zstd.smaller_of(records, compressor.compress(records)))
+            return
+        self._in_flight.append((records, size, future))
+        self._land(2 * self._threads)
+        while sum(size for _, size, _ in self._in_flight) > size + _MOST_IN_FLIGHT:
+            self._land(len(self._in_flight) - 1)
+
+    def _land(self, left: int = 0) -> None:
+        while len(self._in_flight) > left:
+            records, _, future = self._in_flight.popleft()
+            self._store(records, *zstd.smaller_of(records, future.result()))
 
     def _save_held(self) -> None:
         if not self._journal:
@@ -115,7 +129,7 @@ class CompressingSeries(Series):
         if ended or None in sample:
             per_shard.append(size / (sample[:-1].count(None) + 1))
         self.dictionary = zstd.train_dictionary(records, int(min(per_shard)))
-        self._compressor = zstd.Compressor(self.dictionary, self._threads)
+        self._compressor = zstd.Compressor(self.dictionary)
         run: list[bytes] = []
         for record in held:
             if record is not None:

@@ -30,6 +30,8 @@ int main(void) {
             return 1;
         }
     }
+    if (rio_crc32c_pair(0x3837363534333231, 0x63626139) != bit_by_bit((uint8_t *)"123456789abc", 12))
+        return 1;
     printf("%s\n", method);
     return 0;
 }

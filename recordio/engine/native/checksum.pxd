@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 cdef uint32_t (*checksum)(uint32_t crc, const void *data, size_t size) noexcept nogil
 cdef uint32_t (*copy_with_checksum)(void *target, const void *data, size_t size) noexcept nogil
+cdef uint32_t (*checksum_of_pair)(uint64_t first, uint32_t second) noexcept nogil
 
 
 # Plain loads suffice for little-endian fields, as the engine builds on no other kind of CPU.
@@ -21,10 +22,7 @@ cdef inline uint64_t load64(const uint8_t *at) noexcept nogil:
 
 
 cdef inline uint32_t length_check(uint64_t offset, uint32_t word) noexcept nogil:
-    cdef uint8_t[12] message
-    memcpy(&message[0], &offset, 8)
-    memcpy(&message[8], &word, 4)
-    cdef uint32_t crc = checksum(0, &message[0], 12)
+    cdef uint32_t crc = checksum_of_pair(offset, word)
     return crc if crc else 1
 
 

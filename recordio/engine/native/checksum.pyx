@@ -10,11 +10,13 @@ cdef extern from "crc32c.h":
     const char *rio_crc32c_init()
     uint32_t (*rio_crc32c)(uint32_t, const void *, size_t) noexcept nogil
     uint32_t (*rio_crc32c_copy)(void *, const void *, size_t) noexcept nogil
+    uint32_t (*rio_crc32c_pair)(uint64_t, uint32_t) noexcept nogil
 
 
 METHOD = rio_crc32c_init().decode()
 checksum = rio_crc32c
 copy_with_checksum = rio_crc32c_copy
+checksum_of_pair = rio_crc32c_pair
 
 
 def crc32c(data, uint32_t crc=0):

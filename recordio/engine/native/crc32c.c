@@ -8,6 +8,7 @@
 
 uint32_t (*rio_crc32c)(uint32_t, const void *, size_t);
 uint32_t (*rio_crc32c_copy)(void *, const void *, size_t);
+uint32_t (*rio_crc32c_pair)(uint64_t, uint32_t);
 
 static uint32_t byte_table[256];
 
@@ -19,6 +20,10 @@ static uint32_t by_table(uint32_t crc, const void *data, size_t size) {
 
 static uint32_t copy_by_table(void *target, const void *data, size_t size) {
     return by_table(0, memcpy(target, data, size), size);
+}
+
+static uint32_t pair_by_table(uint64_t first, uint32_t second) {
+    return by_table(by_table(0, &first, 8), &second, 4);
 }
 
 #if defined(__x86_64__)
@@ -180,6 +185,10 @@ TARGET static uint32_t by_instruction(uint32_t crc, const void *data, size_t siz
 TARGET static uint32_t copy_by_instruction(void *target, const void *data, size_t size) {
     return run(0, target, data, size, 1);
 }
+
+TARGET static uint32_t pair_by_instruction(uint64_t first, uint32_t second) {
+    return ~STEP4(STEP8(~0u, first), second);
+}
 #endif
 
 const char *rio_crc32c_init(void) {
@@ -188,6 +197,7 @@ const char *rio_crc32c_init(void) {
         fill_tables();
         rio_crc32c = by_instruction;
         rio_crc32c_copy = copy_by_instruction;
+        rio_crc32c_pair = pair_by_instruction;
         return METHOD;
     }
 #endif
@@ -198,5 +208,6 @@ const char *rio_crc32c_init(void) {
     }
     rio_crc32c = by_table;
     rio_crc32c_copy = copy_by_table;
+    rio_crc32c_pair = pair_by_table;
     return "table";
 }
