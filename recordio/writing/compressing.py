@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 _TYPICAL_RATIO = 2.5
 # Smaller batches are done before a thread would wake.
 _WORTH_A_THREAD = 16 * 1024
-_MOST_IN_FLIGHT = 16 * 2**20
+# One thread can't supply records faster than this many compress them, and each costs memory.
+_MOST_HELPERS = 6
+_MOST_IN_FLIGHT = 12 * 2**20
+_MEMORY_PER_RECORD = 64
 
 
 class CompressingSeries(Series):
@@ -29,10 +32,10 @@ class CompressingSeries(Series):
 
     def __init__(self, workspace: Workspace, options: WriteOptions, threads: int) -> None:
         super().__init__(workspace, options, threads)
-        self._helpers = SpareThreads(threads, "recordio-zstd")
+        self._helpers = SpareThreads(min(threads, _MOST_HELPERS), "recordio-zstd")
         self._compressor: zstd.Compressor | None = None
         self._in_flight: deque[tuple[list[bytes], int, Future[zstd.Frames]]] = deque()
-        """Batches that are being compressed, in order, each with its size."""
+        """Batches that are being compressed, in order, each with the memory that it holds."""
         self._held: list[bytes | None] = []
         """The records that await the dictionary, with None where a shard was ended by hand."""
         self._held_size = 0
@@ -88,7 +91,7 @@ class CompressingSeries(Series):
         super().close()
 
     def _compress(self, records: list[bytes], compressor: zstd.Compressor) -> None:
-        size = sum(map(len, records))
+        size = sum(map(len, records)) + _MEMORY_PER_RECORD * len(records)
         shared = self._threads > 1 and size >= _WORTH_A_THREAD
         if not (future := self._helpers.submit(compressor.compress, records) if shared else None):
             self._land()
