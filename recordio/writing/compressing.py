@@ -23,7 +23,7 @@ _TYPICAL_RATIO = 2.5
 _WORTH_A_THREAD = 16 * 1024
 # One thread can't supply records faster than this many compress them, and each costs memory.
 _MOST_HELPERS = 6
-_MOST_IN_FLIGHT = 12 * 2**20
+_MOST_IN_FLIGHT = 5 * 2**20
 _MEMORY_PER_RECORD = 64
 
 
