@@ -29,3 +29,8 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("../shared/data is absent")
     return folder
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold the time, as gzip's do, and parallel workers must agree on test names."""
+    return argname if isinstance(val, bytes) and len(val) > 16 else None
