@@ -92,7 +92,7 @@ def test_the_next_chunk_is_begun_before_the_first_is_handed_out_and_chunks_grow(
     assert next(iterator) == 0
     assert list(map(len, source.started)) == [16, 64]
     assert list(iterator) == list(range(1, 20_000))
-    assert max(map(len, source.started)) == 4096
+    assert max(map(len, source.started)) == 2048
 
 
 def test_an_endless_dataset_is_indexed_and_sliced_but_has_no_length(ten):
