@@ -95,7 +95,7 @@ def test_a_record_that_the_sample_missed_raises_until_the_schema_is_named(
 ):
     monkeypatch.setattr("recordio.integrations.arrow._SAMPLED_STRETCHES", 2)
     ds = stored(tmp_path, (odd if n == 5000 else {"a": 1} for n in range(10_000)))
-    with pytest.raises(pa.ArrowException, match=r"records 4096 to 8191, field '.*schema="):
+    with pytest.raises(pa.ArrowException, match=r"records 4096 to 6143, field '.*schema="):
         pa.table(ds)
     table = pa.RecordBatchReader.from_stream(ds, schema=pa.schema(kind)).read_all()
     assert (len(table), table.slice(5000, 1).to_pylist()) == (10_000, [expected])
