@@ -95,16 +95,21 @@ def _begin() -> None:
     _live(pipe.recv(), pipe)
 
 
-def _live(serve: Callable[[Connection], None], pipe: Connection) -> None:
+def end_with_parent() -> None:
+    """For a child of `multiprocessing`, or a fresh one, whose parent holds its standard input."""
     parent = multiprocessing.parent_process()
 
     def watch() -> None:
         wait([parent.sentinel if parent else sys.stdin.fileno()])
         os._exit(1)
 
+    threading.Thread(target=watch, name="recordio-watch", daemon=True).start()
+
+
+def _live(serve: Callable[[Connection], None], pipe: Connection) -> None:
     # The parent answers Ctrl-C. Unlike SIG_IGN, this isn't passed on to programs that a task runs.
     signal.signal(signal.SIGINT, lambda *_: None)
-    threading.Thread(target=watch, daemon=True).start()
+    end_with_parent()
     with suppress(EOFError, ConnectionError):
         serve(pipe)
 

@@ -14,7 +14,7 @@ from recordio.contents import ShardInfo
 from recordio.errors import CorruptionError, InvalidError, NotFoundError
 from recordio.format import shard
 from recordio.format.index import INDEX_NAME, MAX_INDEX_SIZE, SplitEntry, parse_index
-from recordio.format.names import SHARD_SUFFIX
+from recordio.format.names import SHARD_SUFFIX, WORK_FOLDER
 from recordio.reading.catalog import (
     IndexedCatalog,
     LooseCatalog,
@@ -178,7 +178,9 @@ def _expand(store: Store, path: object) -> list[Url]:
     url = Url.parse(path)
     if not glob.has_magic(url.path):
         return [url]
-    matches = [m for m in store.glob(url) if m.name != INDEX_NAME and "/.work/" not in m.place]
+    matches = [
+        m for m in store.glob(url) if m.name != INDEX_NAME and f"/{WORK_FOLDER}/" not in m.place
+    ]
     if not matches:
         raise NotFoundError(errno.ENOENT, "No file matches", str(url))
     return sorted(matches, key=lambda match: natural_order(match.place))

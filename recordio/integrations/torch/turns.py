@@ -6,15 +6,13 @@ reaches persistent workers too, and every batch comes back with the state after 
 """
 
 import itertools
-import multiprocessing
-import os
-import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from torch.utils.data import get_worker_info
 
+from recordio.children import end_with_parent
 from recordio.errors import InvalidError
 from recordio.integrations.torch.ranks import Place, Placement
 from recordio.integrations.torch.tensors import tensor_of, tensor_on_arrival, with_tensors
@@ -95,13 +93,7 @@ def _answers(
 
 def start_worker(users_hook: Callable[[int], None] | None, worker: int) -> None:
     """PyTorch's worker notices a killed parent, but then waits for ever to empty a full pipe."""
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=end_with_parent, name="recordio-watch", daemon=True).start()
+    end_with_parent()
     if users_hook:
         users_hook(worker)
 
