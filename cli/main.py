@@ -51,11 +51,11 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    from recordio.errors import Error, InvalidError, InvalidTypeError
+    from recordio.errors import Error, InvalidError, InvalidTypeError, command_message
 
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         build_app()(prog_name="recordio")
     except (Error, OSError) as error:
-        say(f"recordio: {error}")
+        say(f"recordio: {command_message(error)}")
         sys.exit(WRONG_USAGE if isinstance(error, InvalidError | InvalidTypeError) else FAILED)

@@ -3,11 +3,29 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
+
+
+class _Parts(NamedTuple):
+    reason: str
+    advice: str
+    command_advice: str
 
 
 class Error(Exception):
     """The base of everything that recordio raises."""
+
+    _parts: _Parts | None = None
+
+    @property
+    def reason(self) -> str:
+        """The message, less its `advice`."""
+        return self._parts.reason if self._parts else str(self)
+
+    @property
+    def advice(self) -> str:
+        """What to do about it in Python. Empty unless the message keeps that apart."""
+        return self._parts.advice if self._parts else ""
 
 
 class CorruptionError(Error, ValueError):
@@ -79,6 +97,31 @@ class DeniedError(StorageError, PermissionError):
 
 class MissingExtraError(Error, ImportError):
     """An optional library isn't installed."""
+
+
+_Error = TypeVar("_Error", bound=Error)
+
+
+def advised(error: _Error, advice: str, *, command: str) -> _Error:
+    """Add advice that only a Python caller can follow. Commands print `command` in its place."""
+    error._parts = _Parts(str(error), advice, command)
+    error.args = (f"{error} {advice}".rstrip(), *error.args[1:])
+    return error
+
+
+def at_place(place: str, error: Error) -> InvalidError:
+    """The same complaint and advice, after the place where it arose."""
+    placed = InvalidError(f"{place}: {error.reason}")
+    if error._parts:
+        advised(placed, error.advice, command=error._parts.command_advice)
+    return placed
+
+
+def command_message(error: BaseException) -> str:
+    """The message, with no advice to pass a Python argument."""
+    if isinstance(error, Error) and error._parts:
+        return f"{error.reason} {error._parts.command_advice}".rstrip()
+    return str(error)
 
 
 _BY_BUILT_IN: dict[type[OSError], type[OSError]] = {

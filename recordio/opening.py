@@ -13,7 +13,7 @@ from recordio.pipeline.stored import stored_dataset
 from recordio.reading.catalog import open_catalog
 from recordio.reading.columns import checked_columns
 from recordio.reading.options import Column, ReadOptions
-from recordio.reading.paths import Path, Paths, find
+from recordio.reading.paths import Path, Paths, find, plain_paths
 from recordio.reading.reader import Reader
 from recordio.reading.shards import Catalog
 from recordio.splits import Split
@@ -35,7 +35,7 @@ def open(
     columns: Iterable[Column] | None = None,
     on_error: Literal["raise", "skip"] = "raise",
     codec: Literal["bytes", "example", "sequence_example"] | None = None,
-    defaults: Mapping[str, Any] | None = None,
+    defaults: Mapping[Any, Any] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     cache_dir: Path | None = None,
     cache_size: int | str | None = None,
@@ -68,6 +68,7 @@ def open(
     )
     skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
     one_of("codec", codec, CODECS)
+    path = plain_paths(path)
     if has_url(path):
         from recordio.reading.cached_reader import remote_reader
         from recordio.reading.remote import open_remote_catalog
@@ -89,6 +90,7 @@ def info(path: Paths, *, storage_options: Mapping[str, Any] | None = None) -> Da
 
     Loose TFRecord files state no lengths, so they are scanned, or read through if compressed.
     """
+    path = plain_paths(path)
     if has_url(path):
         return _info(open_catalog(path, storage_options))
     place = locate(path)

@@ -6,7 +6,7 @@ from typing import Any
 from recordio.arguments import thread_count
 from recordio.errors import InvalidError
 from recordio.interop.tfrecord.sources import identify
-from recordio.reading.paths import Path, Paths, absolute, find
+from recordio.reading.paths import Path, Paths, absolute, find, plain_paths
 from recordio.recovery.inventory import local_place
 from recordio.recovery.output import check_destination
 from recordio.recovery.reindexing import reindex_folder
@@ -33,7 +33,7 @@ def verify(
         progress: Show a bar, if stderr is a terminal.
         storage_options: For a `path` that is a URL: the arguments of its fsspec file system.
     """
-    threads = thread_count(threads)
+    path, threads = plain_paths(path), thread_count(threads)
     if has_url(path):
         from recordio.recovery.remote_place import remote_place
 

@@ -11,9 +11,9 @@ from ..storage_options import StorageOptions
 def run(
     path: Annotated[str, typer.Argument(help="A dataset, or anything that `convert` reads.")],
     split: Annotated[str | None, typer.Argument(help="Such as 'train[4:9]'.")] = None,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The page to write.")] = Path(
-        "preview.html"
-    ),
+    out: Annotated[
+        str, typer.Option("--out", "-o", metavar="FILE", help="The page to write.")
+    ] = "preview.html",
     limit: Annotated[
         int, typer.Option("--limit", "-n", min=0, max=1000, help="How many records to show.")
     ] = 20,
@@ -33,7 +33,10 @@ def run(
 ) -> None:
     """Write one self-contained page: the fields, sample records, and charts of sizes."""
     options = source.collect(locals())
-    if out.suffix.lower() not in (".html", ".htm"):
+    from recordio.reading.paths import local_path
+
+    page = Path(local_path(out))
+    if page.suffix.lower() not in (".html", ".htm"):
         # The page replaces what is there, which must not be somebody's data.
         raise typer.BadParameter("the name must end in .html", param_hint="--out")
     from recordio.interop.preview import page_html, sample_path
@@ -41,12 +44,12 @@ def run(
 
     sample = sample_path(path, split, limit, seed, **options)
     path = redact(path)
-    out.write_bytes(page_html(f"{path} {split}" if split else path, sample).encode())
+    page.write_bytes(page_html(f"{path} {split}" if split else path, sample).encode())
     for problem in sample.problems[:1]:
         say(f"recordio: {problem}")
     if as_json:
-        show_json({"path": str(out), "records": sample.length, "problems": sample.problems})
+        show_json({"path": str(page), "records": sample.length, "problems": sample.problems})
     else:
-        show([f"Wrote {out}."])
+        show([f"Wrote {page}."])
     if sample.problems:
         raise typer.Exit(FAILED)

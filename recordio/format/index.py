@@ -66,6 +66,15 @@ def pack_index(splits: list[SplitEntry]) -> bytes:
     return text
 
 
+def starts_as_index(path: str) -> bool:
+    """Whether a file is ours, and not just any JSON that is named like an index."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(_START)) == _START
+    except OSError:
+        return False
+
+
 def parse_index(path: str, text: bytes) -> list[SplitEntry]:
     # Git and file transfers may turn line ends into CRLF, which changes nothing that matters.
     text = text.replace(b"\r", b"")

@@ -1,7 +1,6 @@
 """`files`: a dataset of paths, paired by stem."""
 
 import errno
-import glob
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,7 @@ from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.sequences import Indexed
 from recordio.pipeline.skipping import SkipLog
 from recordio.pipeline.steps import digest, lazy
-from recordio.reading.paths import Paths, absolute, natural_order
+from recordio.reading.paths import Paths, local_path, matches, natural_order
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _MOST_REPORTED = 10
@@ -72,8 +71,8 @@ def files(
         if len(columns) > 1 and (problem := _problem(stem, found, columns)):
             problems.append(problem)
             continue
-        for key, matches in found.items():
-            columns[key] += sorted(matches, key=natural_order)
+        for key, matched in found.items():
+            columns[key] += sorted(matched, key=natural_order)
     if problems:
         more = len(problems) - _MOST_REPORTED
         lines = problems[:_MOST_REPORTED] + [f"... and {more} more."] * (more > 0)
@@ -100,15 +99,13 @@ def _expanded(key: str, paths: Any) -> Iterable[str]:
     several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
     found: dict[str, None] = {}
     for path in paths if several else [paths]:
-        if os.path.isdir(whole := absolute(path)):
+        if os.path.isdir(pattern := local_path(path)):
             example = os.path.join(path, "*")
             raise InvalidError(f"{path}, for {key!r}, is a folder. Give a glob such as {example}.")
-        pattern = os.path.expanduser(path)
-        matches = [whole] if os.path.exists(whole) else glob.glob(pattern, recursive=True)
-        matches = [os.path.abspath(match) for match in matches if not os.path.isdir(match)]
-        if not matches:
+        matched = [os.path.abspath(match) for match in matches(path) if not os.path.isdir(match)]
+        if not matched:
             raise NotFoundError(errno.ENOENT, f"No file for {key!r} matches", pattern)
-        found.update(dict.fromkeys(matches))
+        found.update(dict.fromkeys(matched))
     if not found:
         raise InvalidError(f"The list of files for {key!r} is empty.")
     return found

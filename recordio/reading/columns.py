@@ -22,6 +22,11 @@ def checked_columns(columns: Iterable[Column] | None) -> tuple[Column, ...] | No
     return names
 
 
+def flat_name(name: Column) -> str:
+    """The name as text: "a/b" for ("a", "b")."""
+    return "/".join(map(str, name)) if isinstance(name, tuple) else name
+
+
 def _paths(column: Column) -> set[tuple[Any, ...]]:
     """Text with a "/" names a nested field, or a field that has the "/" in its own name."""
     return {(column,), tuple(column.split("/"))} if isinstance(column, str) else {column}

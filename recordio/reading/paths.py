@@ -1,31 +1,44 @@
-"""From what a user names to a folder or a list of files."""
+"""From what a user types to paths. Every function, command and config key goes through here."""
 
 import errno
 import glob
 import os
 import re
 from collections.abc import Iterable
+from urllib.parse import unquote
 
-from recordio.errors import InvalidError, InvalidTypeError, NotFoundError
-from recordio.format.index import INDEX_NAME
+from recordio.errors import InvalidError, InvalidTypeError, NotFoundError, advised
+from recordio.format.index import INDEX_NAME, starts_as_index
 from recordio.storage.urls import Url, is_url
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
+_FILE_URL = re.compile(r"file://(localhost(?=/))?", re.IGNORECASE)
 
-def absolute(path: Path) -> str:
-    """Absolute, so that it holds after a change of directory and in another process."""
+
+def plain_path(path: Path) -> str:
+    """Text with no "~" or "file://". A relative path, a glob or a store's URL stays one."""
     if not isinstance(path, str | os.PathLike):
         raise InvalidTypeError(f"A path must be text or a Path, not {path!r:.200}.")
-    if not os.fspath(path):
+    text = os.fsdecode(path)
+    if is_url(text):
+        return text
+    if scheme := _FILE_URL.match(text):
+        text = _unescaped(os.path.expanduser(text[scheme.end() :]))
+    if not text:
         raise InvalidError("The path is empty.")
-    if is_url(path):
-        raise InvalidError(f"{Url.parse(path)} is a URL, and this works only on local files.")
-    if isinstance(path, str):
-        path = path.removeprefix("file://")
-    refuse_folded_url(path)
-    return os.path.abspath(os.path.expanduser(path))
+    refuse_folded_url(text)
+    return os.path.expanduser(text)
+
+
+def _unescaped(path: str) -> str:
+    """Path.as_uri() writes a space as %20, but a "%" in a URL built by hand is itself."""
+    found = "/" if path.startswith("/") else ""
+    for name in path.split("/"):
+        literal, decoded = os.path.join(found, name), os.path.join(found, unquote(name))
+        found = decoded if os.path.lexists(decoded) and not os.path.lexists(literal) else literal
+    return found
 
 
 def refuse_folded_url(path: Path) -> None:
@@ -35,38 +48,92 @@ def refuse_folded_url(path: Path) -> None:
         raise InvalidError(f"A Path can't hold a URL such as {start[0]}/... Pass it as text.")
 
 
+def plain_paths(paths: Paths) -> str | list[str]:
+    """`plain_path` of one, or of each of several."""
+    if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
+        return plain_path(paths)
+    return list(map(plain_path, paths))
+
+
+def local_path(path: Path) -> str:
+    """`plain_path`, for what can't lie in a store."""
+    text = plain_path(path)
+    if is_url(text):
+        raise InvalidError(f"{Url.parse(text)} is a URL, and this works only on local files.")
+    return text
+
+
+def dataset_path(path: Path) -> str:
+    """`plain_path`, where a dataset's index stands for its folder."""
+    text = plain_path(path)
+    if os.path.basename(text) == INDEX_NAME and os.path.isfile(text) and starts_as_index(text):
+        return os.path.dirname(text) or os.curdir
+    return text
+
+
+def absolute(path: Path) -> str:
+    """A local `dataset_path` that holds after a change of directory and in another process."""
+    return os.path.abspath(local_path(dataset_path(path)))
+
+
+def matches(path: Path) -> list[str]:
+    """What has that very name, or else what it matches as a glob, in natural order."""
+    text = local_path(path)
+    if os.path.lexists(text) or os.path.lexists(os.path.abspath(text)):
+        return [text]
+    return sorted(glob.glob(text, recursive=True), key=natural_order)
+
+
 def find(paths: Paths) -> str | list[str]:
     """A dataset's folder; or files, in the order given and with each glob's matches sorted."""
-    if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
-        path = absolute(paths)
+    given = plain_paths(paths)
+    if isinstance(given, str):
+        path = absolute(given)
         if os.path.isdir(path):
             return path
+        # Even a damaged index stands for its folder here, so that it can be verified and rebuilt.
         if os.path.basename(path) == INDEX_NAME and os.path.isfile(path):
             return os.path.dirname(path)
-        paths = [paths]
-    files = [file for path in paths for file in _expand(path)]
+        given = [given]
+    files = _without_indexes([file for path in given for file in _files(path)])
     if not files:
         raise InvalidError("The list of files is empty.")
     for file in files:
         if os.path.isdir(file):
-            raise InvalidError(
-                f"{file} is a folder, and a list or glob holds only files. "
-                "Join datasets with recordio.concat or `recordio merge`."
+            raise advised(
+                InvalidError(f"{file} is a folder, and a list or glob holds only files."),
+                "Join datasets with recordio.concat or `recordio merge`.",
+                command="Name one dataset, or join several with `recordio merge`.",
             )
     return files
 
 
-def _expand(path: Path) -> list[str]:
-    if os.path.lexists(absolute(path)):
-        return [absolute(path)]
-    pattern = os.path.expanduser(path).removeprefix("file://")
-    matches = [absolute(match) for match in glob.glob(pattern, recursive=True)]
-    # A glob such as "data/*" means the shards, not their index.
-    matches = [match for match in matches if os.path.basename(match) != INDEX_NAME]
-    if not matches:
-        reason = "No file matches" if glob.has_magic(pattern) else "No such dataset or file"
-        raise NotFoundError(errno.ENOENT, reason, pattern)
-    return sorted(matches, key=natural_order)
+def find_each(paths: Iterable[Paths]) -> list[Paths]:
+    """The same paths, but with each glob that matches only datasets replaced by those datasets."""
+    found: list[Paths] = []
+    for path in map(plain_paths, paths):
+        is_local = isinstance(path, str) and not is_url(path)
+        datasets = list(map(dataset_path, matches(str(path)))) if is_local else []
+        found += datasets if datasets and all(map(os.path.isdir, datasets)) else [path]
+    return found
+
+
+def _files(path: str) -> list[str]:
+    found = matches(path)
+    if found != [path]:
+        # A glob such as "data/*" means the shards, not their index.
+        found = [match for match in found if os.path.basename(match) != INDEX_NAME]
+    if not found:
+        reason = "No file matches" if glob.has_magic(path) else "No such dataset or file"
+        raise NotFoundError(errno.ENOENT, reason, path)
+    return sorted(map(os.path.abspath, found), key=natural_order)
+
+
+def _without_indexes(files: list[str]) -> list[str]:
+    """A folder's listing has the index beside the shards, and means the shards."""
+    folders = {os.path.dirname(file) for file in files if os.path.basename(file) != INDEX_NAME}
+    indexes = {os.path.join(folder, INDEX_NAME) for folder in folders}
+    return [file for file in files if file not in indexes]
 
 
 def natural_order(name: str) -> tuple[list[int | str], str]:

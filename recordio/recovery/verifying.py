@@ -126,7 +126,7 @@ class _Verifier:
                 if not self._quick:
                     self._check_content(member, shard, shard.trailer, findings)
         except (CorruptionError, ReplacedError, StorageError) as error:
-            findings.whole_shard("missing", f"it can't be read: {str(error).rstrip('.')}")
+            findings.whole_shard("missing", f"it can't be read: {error.reason.rstrip('.')}")
         return records, findings.problems()
 
     def _impostor(self, member: Member, trailer: Trailer) -> tuple[Kind, str]:

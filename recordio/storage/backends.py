@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from recordio.errors import InvalidError, MissingExtraError, StorageError, import_extra
+from recordio.errors import InvalidError, MissingExtraError, StorageError, advised, import_extra
 from recordio.storage.loop import MOST_REQUESTS, Loop
 from recordio.storage.urls import Url
 
@@ -17,12 +17,11 @@ class RangeIgnoredError(StorageError):
     """The server sends the whole of a large file for any part of it."""
 
     def __init__(self, url: object) -> None:
-        super().__init__(
-            f"{url}: the server ignores Range requests. Set cache_dir, to fetch whole shards."
-        )
+        super().__init__(f"{url}: the server ignores Range requests.")
+        advised(self, "Set cache_dir, to fetch whole shards.", command="Download the files first.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StorageError, self.args
+        return StorageError, self.args, self.__dict__
 
 
 class Backend:

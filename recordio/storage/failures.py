@@ -57,7 +57,7 @@ def translate(error: Exception, url: Url, options: Mapping[str, Any], attempts: 
     if status in (401, 403) or isinstance(error, PermissionError) or "Credential" in reason:
         return DeniedError(f"{url}: access was denied ({reason}). Check the credentials.")
     if isinstance(error, TypeError | ValueError) and not status and attempts == 1:
-        return InvalidError(f"{url}: the URL or storage_options can't be used ({reason}).")
+        return InvalidError(f"{url}: the URL or its storage options can't be used ({reason}).")
     tried = f" {attempts} times" if attempts > 1 else ""
     return StorageError(f"{url}: the request failed{tried} ({reason}).")
 

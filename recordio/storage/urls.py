@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple, TypeGuard
 
-from recordio.errors import InvalidError
+from recordio.errors import InvalidError, advised
 
 _SCHEME = re.compile(r"(?:[a-z][a-z0-9+]*::)*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 # A password may hold any character, so after "name:" the user info runs to the very last "@".
@@ -32,16 +32,18 @@ class Url(NamedTuple):
         match = _SCHEME.match(text)
         assert match
         if "::" in match[0] or re.search(r"::\w+://", text):
-            raise InvalidError(
-                "Chained URLs, with '::', can't be used. For a cache, set cache_dir."
-            )
+            refusal = InvalidError("Chained URLs, with '::', can't be used.")
+            raise advised(refusal, "For a cache, set cache_dir.", command="")
         url = _split(match[1].lower(), text[match.end() :])
         # S3's secret keys often hold a slash, and its buckets have no port to mistake one for.
         if set(url.user) & set("/?#") and not (url.scheme in _S3 and url.user.count("@") == 1):
-            raise InvalidError(
-                f"An '@' in this {url.scheme}:// URL may end a password or be part of its path. "
+            reason = f"An '@' in this {url.scheme}:// URL may end a password or be in its path."
+            fix = (
                 "In a password, write / ? # as %2F %3F %23. In a web address, write a later @ as "
-                "%40. Elsewhere, move the password or port to storage_options."
+                "%40. Elsewhere, move the password or port to"
+            )
+            raise advised(
+                InvalidError(reason), f"{fix} storage_options.", command=f"{fix} --storage-options."
             )
         return url
 

@@ -206,7 +206,7 @@ def test_mistakes_get_clear_errors(remote):
         recordio.open("nosuch://a/b")
     with pytest.raises(ValueError, match="cache_size needs cache_dir"):
         remote.open(cache_size="1GB")
-    with pytest.raises(ValueError, match="storage_options can't be used"):
+    with pytest.raises(ValueError, match="storage options can't be used"):
         recordio.open(remote.url, storage_options={**remote.options, "endpoint": "x"})
     with pytest.raises(ValueError, match="mix URLs and paths"):
         recordio.open([remote.url + "/a.rio", "b.rio"], storage_options=remote.options)

@@ -22,7 +22,7 @@ LAYERS = [
     ["opening", "upkeep"],
     ["interop.conversion", "interop.preview", "config"],
     ["integrations"],
-    ["__init__"],
+    ["__init__", "__main__"],
 ]
 
 # Other libraries look for these methods on the object itself, and convert(ray=) names its runner.

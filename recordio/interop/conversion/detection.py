@@ -1,17 +1,17 @@
 """From what the user typed to files, and from files to their format."""
 
-import glob
 import os
 import re
 from collections.abc import Sequence
 
 from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
+from recordio.format import shard
 from recordio.format.index import INDEX_NAME
 from recordio.format.names import SHARD_SUFFIX
 from recordio.interop.conversion import files, partitions
 from recordio.interop.conversion.formats import dataset, folder, mxnet
 from recordio.interop.tfrecord import offsets, tfds
-from recordio.reading.paths import natural_order
+from recordio.reading.paths import dataset_path, matches, natural_order
 from recordio.storage.urls import is_url
 
 # The module in `formats` that reads each.
@@ -58,6 +58,7 @@ _ENDINGS = {
     "tfrec": "tfrecord",
 }
 _MAGICS = {
+    shard.MAGIC: "recordio",
     b"PAR1": "parquet",
     b"ARROW1": "arrow",
     b"\x93NUMPY": "npy",
@@ -160,11 +161,19 @@ def _is_index(path: str) -> bool:
 
 def _expand(source: str) -> list[str]:
     files.refuse_credentials(source)
-    if is_url(source) or os.path.exists(source):
-        return [source]
-    if matches := glob.glob(source, recursive=True):
-        return sorted(matches, key=natural_order)
-    raise NotFoundError(f"No file or folder matches {source}.")
+    found = [source] if is_url(source) else matches(source)
+    if not found or (found == [source] and os.path.islink(source) and not os.path.exists(source)):
+        raise NotFoundError(f"No file or folder matches {source}.")
+    return found
+
+
+def _resolve_indexes(paths: list[str], named: str | None) -> list[str]:
+    """A dataset's index stands for the dataset, unless it comes with the files that it indexes."""
+    shards = [path for path in paths if path.endswith((SHARD_SUFFIX, offsets.SUFFIX))]
+    listed = set(map(os.path.dirname, shards))
+    if named in (None, "recordio"):
+        paths = [path if os.path.dirname(path) in listed else dataset_path(path) for path in paths]
+    return ([path for path in paths if not _is_index(path)] or paths) if shards else paths
 
 
 def _identify(path: str, named: str | None) -> list[tuple[str, str]]:
@@ -199,10 +208,7 @@ def _by_trial(path: str) -> str:
 
 def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
     """The paths to read, in order, and the module that reads them all."""
-    given = [path for source in sources for path in _expand(source)]
-    # A glob such as data/* means the shards, and not their indexes.
-    if any(path.endswith((SHARD_SUFFIX, offsets.SUFFIX)) for path in given):
-        given = [path for path in given if not _is_index(path)] or given
+    given = _resolve_indexes([path for source in sources for path in _expand(source)], named)
     found = [each for path in given for each in _identify(path, named)]
     first_path, first = found[0]
     for path, name in found:

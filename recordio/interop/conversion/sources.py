@@ -15,6 +15,7 @@ from recordio.interop.conversion import detection, fields, partitions
 from recordio.interop.conversion.formats import dataset, examples, folder
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import DEFAULT_SPLIT, Request, Source
+from recordio.reading.paths import plain_path
 
 _ONLY_FOR = {
     "codec": ("TFRecord, ArrayRecord and other records of bytes", "dataset array_record mxnet"),
@@ -51,6 +52,7 @@ def plan_sources(
     sources: Sequence[str], split: str | None, select: str | None, request: Request
 ) -> dict[str, Source]:
     """Each split to write, by name. `select` is what to read of a dataset; `split` names it."""
+    sources = list(map(plain_path, sources))
     paths, module = detection.identify(sources, request.options.format)
     _refuse_idle_options(paths[0], module, request.options)
     # Our own shards know their splits.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio.errors import CorruptionError, Error
+from recordio.errors import CorruptionError, Error, command_message
 from recordio.interop.preview import values
 from recordio.interop.preview.charts import Shard
 from recordio.interop.preview.markup import Html
@@ -58,7 +58,7 @@ class Sample:
             try:
                 yield position, dataset[position]
             except CorruptionError as error:
-                self.problems.append(str(error))
+                self.problems.append(command_message(error))
 
     def in_order(self, records: Iterator[Any]) -> Iterator[tuple[int, Any]]:
         count = 0
@@ -68,7 +68,7 @@ class Sample:
         except Error as error:
             if not count:
                 raise
-            self.problems.append(str(error))
+            self.problems.append(command_message(error))
         else:
             self.length = count
 

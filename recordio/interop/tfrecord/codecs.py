@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recordio.engine.kernels import Payloads
-from recordio.errors import InvalidError, InvalidTypeError
+from recordio.errors import InvalidError, InvalidTypeError, advised
 from recordio.interop.tfrecord.encoding import ExampleEncoder, flatten
 from recordio.interop.tfrecord.examples import (
     ExampleDecoder,
@@ -21,6 +21,7 @@ from recordio.interop.tfrecord.examples import (
 )
 from recordio.interop.tfrecord.features import Leaf
 from recordio.interop.tfrecord.structured import StructuredDecoder
+from recordio.reading.columns import flat_name
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Catalog, Decoder, OpenShard
 
@@ -38,7 +39,7 @@ class Codec(NamedTuple):
     def decoder(self, options: ReadOptions) -> Decoder | None:
         columns = None
         if options.columns:
-            columns = [c if isinstance(c, str) else "/".join(map(str, c)) for c in options.columns]
+            columns = list(map(flat_name, options.columns))
         if self.name == "tfds":
             return StructuredDecoder(self.leaves, columns, self.defaults)
         if self.name == "example":
@@ -46,9 +47,10 @@ class Codec(NamedTuple):
         if self.name == "sequence_example":
             return SequenceExampleDecoder(columns, self.defaults)
         if columns or self.defaults:
-            raise InvalidError(
-                "columns= and defaults= need records with fields, and these are plain bytes. "
-                'If they are Examples, add codec="example".'
+            raise advised(
+                InvalidError("These records are plain bytes, which have no fields to name."),
+                'If they are Examples, add codec="example".',
+                command="If they are Examples, add --codec example.",
             )
         return None
 
@@ -75,19 +77,18 @@ class Decoded:
         return self._codec.decoder(options)
 
 
-def checked_defaults(defaults: Mapping[str, Any] | None) -> dict[str, Any]:
+def checked_defaults(defaults: Mapping[Any, Any] | None) -> dict[str, Any]:
     """Each default as the feature that an Example would hold for it."""
     if defaults is not None and not isinstance(defaults, Mapping):
         raise InvalidTypeError(f"defaults must map feature names to values, not {defaults!r:.200}.")
+    defaults = {flat_name(name): value for name, value in (defaults or {}).items()}
     try:
-        payload = ExampleEncoder().encode(defaults or {})
+        payload = ExampleEncoder().encode(defaults)
     except InvalidTypeError as error:
         raise InvalidTypeError(f"defaults: {error}") from None
     features = kernel.features(Payloads.of([payload]))[0] or {}
     empty = [
-        name
-        for name, value in flatten(defaults or {})
-        if isinstance(value, list | tuple) and not value
+        name for name, value in flatten(defaults) if isinstance(value, list | tuple) and not value
     ]
     return features | {name: [] for name in empty}
 
@@ -103,8 +104,8 @@ def fitted(
         raise InvalidError(f"{path}: its records are not {_MESSAGES[name]}. Open it with no codec.")
     if name == "example" and lists:
         warnings.warn(
-            f'{path} seems to hold SequenceExamples, of which codec="example" gives only the '
-            'context. codec="sequence_example" gives their feature lists too.',
+            f'{path} seems to hold SequenceExamples, of which the codec "example" gives only the '
+            'context. The codec "sequence_example" gives their feature lists too.',
             stacklevel=callers_level(),
         )
     seen = {k: v for found in contexts for k, v in found.items() if v is not None}

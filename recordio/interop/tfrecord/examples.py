@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recordio import engine
 from recordio.engine.kernels import Payloads
-from recordio.errors import InvalidError
+from recordio.errors import InvalidError, advised
 from recordio.reading.shards import Decoder
 
 if TYPE_CHECKING or engine.COMPILED:
@@ -63,10 +63,9 @@ def _fill(features: Features, defaults: Mapping[str, Any]) -> None:
 
 
 def _no_column(name: str, names: Sequence[str]) -> InvalidError:
-    return InvalidError(
-        f"there is no column {name!r}. The record has the features {sorted(names)!r:.500}. "
-        "If only some records lack it, give it a value in defaults=."
-    )
+    reason = f"there is no column {name!r}. The record has the features {sorted(names)!r:.500}."
+    advice = "If only some records lack it, give it a value in defaults=."
+    return advised(InvalidError(reason), advice, command="")
 
 
 class ExampleDecoder(Decoder):

@@ -74,7 +74,7 @@ def with_codec(catalog: Catalog, split: Split | None, codec: str, defaults: Defa
     for name in Selection(catalog, split or "all").splits:
         if catalog.splits[name].codec != "bytes":
             raise InvalidError(
-                f"codec= and defaults= decode plain bytes, and {catalog.path} holds "
+                f"A codec and defaults are for plain bytes, and {catalog.path} holds "
                 f"{catalog.splits[name].codec} records, which need neither."
             )
     sample = partial(_sample, catalog, split or "all")

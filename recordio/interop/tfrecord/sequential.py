@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from recordio.engine.kernels import Payloads
-from recordio.errors import CorruptionError, storage_errors
+from recordio.errors import CorruptionError, advised, storage_errors
 from recordio.interop.tfrecord.compression import (
     GZIP_MAGIC,
     BrokenStreamError,
@@ -55,12 +55,12 @@ class Fault(NamedTuple):
 
     def error(self, path: str) -> CorruptionError:
         what = "the compressed data" if self.record is None else f"record {self.record}"
-        return CorruptionError(
-            f"{path}: {what} at byte {self.offset} {self.reason}. Run `recordio verify` to see "
-            'the extent and `recordio repair` to save the rest, or open with on_error="skip".',
-            path,
-            self.record,
-            self.offset,
+        message = f"{path}: {what} at byte {self.offset} {self.reason}."
+        run = "Run `recordio verify` to see the extent and `recordio repair` to save the rest"
+        return advised(
+            CorruptionError(message, path, self.record, self.offset),
+            f'{run}, or open with on_error="skip".',
+            command=f"{run}.",
         )
 
 

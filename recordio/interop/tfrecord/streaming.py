@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from recordio.errors import CorruptionError, Error, InvalidError
+from recordio.errors import CorruptionError, Error, at_place
 from recordio.interop.tfrecord.codecs import Codec
 from recordio.interop.tfrecord.offsets import sampled_digest
 from recordio.interop.tfrecord.sequential import Fault, Run, read_through
@@ -71,7 +71,7 @@ class Compressed(steps.Step):
             try:
                 value = decoder.decode(payload)
             except Error as error:
-                raise InvalidError(f"{path}: record {record}: {error}") from None
+                raise at_place(f"{path}: record {record}", error) from None
             except ValueError as error:
                 message = f"{path}: record {record} can't be decoded: {error}."
                 self._settle(path, record, CorruptionError(message, path, record))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recordio.engine.kernels import Payloads
-from recordio.errors import InvalidError
+from recordio.errors import InvalidError, advised
 from recordio.interop.tfrecord.examples import kernel, parsed, stacked
 from recordio.interop.tfrecord.features import Leaf
 from recordio.interop.tfrecord.tensors import Tensor
@@ -20,18 +20,22 @@ class StructuredDecoder(Decoder):
         self, leaves: list[Leaf], columns: Sequence[str] | None, defaults: Mapping[str, Any]
     ) -> None:
         names = [leaf.name for leaf in leaves]
-        unknown = [c for c in columns or () if not any(_selects(c, name) for name in names)]
-        for name in unknown + [name for name in defaults if name not in names]:
+        features, wanted = set(names), set(columns or ())
+        selectable = {selector for name in names for selector in _selectors(name)}
+        unknown = [column for column in columns or () if column not in selectable]
+        for name in unknown + [name for name in defaults if name not in features]:
             raise InvalidError(f"There is no feature {name!r}. The dataset has {names!r:.1000}.")
         self._tensors = []
         self._defaults = {}
         for leaf in leaves:
-            if columns is not None and not any(_selects(column, leaf.name) for column in columns):
+            if columns is not None and wanted.isdisjoint(_selectors(leaf.name)):
                 continue
             if leaf.dtype is None:
-                raise InvalidError(
-                    f"Feature {leaf.name!r} is a {leaf.kind!r}, which needs its own code. "
-                    'Leave it out with columns=, or read what is stored with codec="example".'
+                reason = f"Feature {leaf.name!r} is a {leaf.kind!r}, which needs its own code."
+                raise advised(
+                    InvalidError(reason),
+                    'Leave it out with columns=, or read what is stored with codec="example".',
+                    command="Read what is stored with --codec example.",
                 )
             self._tensors.append(Tensor(leaf))
             if defaults.get(leaf.name) is not None:
@@ -98,8 +102,10 @@ def _column(tensor: Tensor, values: Any, counts: Any, pad: Any) -> Any | None:
     return None if rows is None else rows.reshape(len(counts), -1, *tensor.shape[1:])
 
 
-def _selects(column: str, name: str) -> bool:
-    return name == column or name.startswith(f"{column}/")
+def _selectors(name: str) -> list[str]:
+    """The columns that select a feature: "a" and "a/b", for "a/b"."""
+    parts = name.split("/")
+    return ["/".join(parts[: n + 1]) for n in range(len(parts))]
 
 
 def _put(record: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
