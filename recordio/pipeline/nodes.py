@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordio.engine.oversize import Oversize
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.skipping import Failure
 from recordio.pipeline.steps import Items, Run, Step, lazy
@@ -150,10 +151,17 @@ class Node(Step):
         return prefetched(self.read_ahead(run, indices), 2, run)
 
     def read_ahead(self, run: Run, indices: range) -> Chunks:
-        """Each chunk is begun before the one ahead of it is handed out."""
+        """Each chunk is begun before the one ahead of it is handed out.
+
+        `chunk` suits records of the usual size. Where they prove far larger, the source refuses
+        them before it takes the memory, and the loop goes on from there in smaller chunks.
+        """
+        wary, alone = run.child(run.epoch), run.child(run.epoch)
+        wary.may_refuse = True
 
         def begin(part: range) -> Pending:
-            return deferring(self.start, Rows(as_array(part), run.epoch, run.epoch), run)
+            rows = Rows(as_array(part), run.epoch, run.epoch)
+            return deferring(self.start, rows, wary if len(part) > 1 else alone)
 
         size = min(16, self.chunk)
         part, rest = indices[:size], indices[size:]
@@ -163,13 +171,20 @@ class Node(Step):
             current, finish = part, pending
             part, rest = rest[:size], rest[size:]
             pending = begin(part) if part else None
-            records, failures = finish()
             done = 0
-            for row in sorted(failures):
-                if row > done:
-                    yield current[done], records[done:row]
-                failures[row].settle()
-                done = row + 1
+            try:
+                records, failures = finish()
+                for row in sorted(failures):
+                    if row > done:
+                        yield current[done], records[done:row]
+                    done = row
+                    failures[row].settle()
+                    done = row + 1
+            except Oversize:
+                size, rest = max(len(current) // 4, 1), indices[indices.index(current[done]) :]
+                part, rest, pending = rest[:size], rest[size:], None
+                pending, size = begin(part), max(size // 4, 1)
+                continue
             if done < len(records):
                 yield current[done], records[done:] if done else records
 

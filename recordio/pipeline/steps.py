@@ -86,6 +86,9 @@ class Run:
     exiting = staticmethod(sys.is_finalizing)
     """Then no thread runs and any module's globals may be gone, so there is nothing to end."""
 
+    may_refuse = False
+    """Whether a source may raise Oversize, as the caller can then ask for fewer records."""
+
     def __init__(self, epoch: int = 0, resources: _Resources | None = None) -> None:
         self.epoch = epoch
         self.limited = False
