@@ -4,7 +4,7 @@ import operator
 import os
 import re
 from collections.abc import Collection
-from decimal import Decimal
+from fractions import Fraction
 from typing import Any, TypeVar
 
 from recordio.errors import InvalidError, InvalidTypeError
@@ -40,7 +40,7 @@ def byte_size(name: str, value: int | str) -> int:
         raise InvalidError(f'{name} must be a size such as "256MB" or "1GiB", not {value!r}.')
     amount, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-    return whole_number(name, int(Decimal(amount) * (1024 if binary else 1000) ** power), least=1)
+    return whole_number(name, int(Fraction(amount) * (1024 if binary else 1000) ** power), least=1)
 
 
 def thread_count(threads: int | None) -> int:

@@ -33,14 +33,10 @@ def run(
     Bytes print as text if they are UTF-8, or else as {"base64": ...}.
     """
     options = source.collect(locals())
-    from recordio.opening import is_ours
-    from recordio.reading.paths import find
-    from recordio.storage.urls import is_url
-
     from ..json_values import json_line
+    from ..routing import is_plain_dataset
 
-    converting = format or types or delimiter or decimal or names or skip_lines
-    if not converting and (is_url(path) or is_ours(find(path))):
+    if is_plain_dataset(path, options):
         dataset = recordio.open(
             path,
             split,

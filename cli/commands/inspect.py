@@ -3,20 +3,56 @@ from typing import Annotated, Any
 
 import typer
 
-from ..output import JsonOption, PathArgument, Size, show, show_json, table
-from ..storage_options import StorageOptions, parse_storage_options
+from .. import source_options as source
+from ..output import JsonOption, Size, show, show_json, table
+from ..reports import counted
+from ..storage_options import StorageOptions
 
 _SHARDS_SHOWN = 20
 _BAR_WIDTH = 30
 
 
 def run(
-    path: PathArgument,
+    path: Annotated[str, typer.Argument(help="A dataset, or anything that `convert` reads.")],
     all_shards: Annotated[bool, typer.Option("--all-shards", help="List every shard.")] = False,
+    format: source.Format = None,
+    columns: source.Columns = None,
+    types: source.Types = None,
+    codec: source.Codec = None,
+    encoding: source.Encoding = "utf-8",
+    delimiter: source.Delimiter = None,
+    decimal: source.Decimal = None,
+    names: source.Names = None,
+    skip_lines: source.SkipLines = 0,
+    quoting: source.Quoting = True,
     storage_options: StorageOptions = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the splits, shards, fields and record sizes, from the index and a sample of records."""
+    options = source.collect(locals())
+    from recordio.errors import InvalidError
+    from recordio.storage.urls import redact
+
+    from ..routing import foreign_format, is_plain_dataset
+
+    if not is_plain_dataset(path, options) and (name := foreign_format(path, options)):
+        from recordio.interop.conversion.survey import survey_source
+
+        report = survey_source(path, name, **options)
+    elif any((format, types, delimiter, decimal, names, skip_lines, columns, codec)):
+        raise InvalidError(
+            f"{redact(path)} is no file of another format, so inspect takes no source options for "
+            "it. `recordio cat` and `recordio preview` do."
+        )
+    else:
+        report = _survey_dataset(path, options["storage_options"])
+    if as_json:
+        show_json(report)
+    else:
+        show(_lines(report, all_shards))
+
+
+def _survey_dataset(path: str, storage_options: dict[str, Any] | None) -> dict[str, Any]:
     from recordio.interop.tfrecord.sources import Source
     from recordio.interop.tfrecord.survey import suggest, survey_compressed
     from recordio.opening import catalog_at, locate
@@ -26,54 +62,55 @@ def run(
 
     place = None if is_url(path) else locate(path)
     if place is None:
-        report = survey(open_catalog(path, parse_storage_options(storage_options)), suggest)
+        report = survey(open_catalog(path, storage_options), suggest)
     elif isinstance(place, Source) and place.compression:
         report = survey_compressed(place)
     else:
         report = survey(catalog_at(place), suggest)
-    report["format"] = "tfrecord" if isinstance(place, Source) else "recordio"
-    if as_json:
-        show_json(report)
-    else:
-        show(_lines(report, all_shards))
+    return report | {"format": "tfrecord" if isinstance(place, Source) else "recordio"}
 
 
 def _lines(report: dict[str, Any], all_shards: bool) -> Iterator[str]:
-    yield report["path"] + " (TFRecord)" * (report["format"] == "tfrecord")
+    name = report["format"]
+    is_dataset = name in ("recordio", "tfrecord")
+    yield report["path"] + {"recordio": "", "tfrecord": " (TFRecord)"}.get(name, f" ({name})")
     for split in report["splits"]:
         yield ""
         count = "uncounted" if split["num_examples"] is None else f"{split['num_examples']:,}"
-        yield (
-            f"{split['name']}: {count} records in {len(split['shards']):,} "
-            f"shard{'s' * (len(split['shards']) != 1)}, {Size(split['size'])}"
-        )
-        sections = [_storage(split), _shards(split["shards"], all_shards)]
+        files = counted(len(split["shards"]), "shard" if is_dataset else "file")
+        within = f" in {files}" if is_dataset or split["shards"] else ""
+        yield f"{split['name']}: {count} records{within}, {Size(split['size'])}"
+        sections = [_storage(split, is_dataset)]
+        if within:
+            sections += [_shards(split["shards"], all_shards, "shard" if is_dataset else "file")]
         if split["fields"]:
             sections += [_fields(split), _histogram(split)]
-        for section in sections:
+        for section in filter(None, map(list, sections)):
             yield from (f"  {line}" for line in section)
             yield ""
 
 
-def _storage(split: dict[str, Any]) -> Iterator[str]:
+def _storage(split: dict[str, Any], is_dataset: bool) -> Iterator[str]:
     from ..json_values import json_line
 
     ratio = split["compression_ratio"]
-    yield f"codec {split['codec']}, compression {split['compression'] or 'none'}" + (
-        f", {ratio:.2f} of the records' {Size(split['raw_size'])}" if ratio else ""
-    )
+    if is_dataset:
+        yield f"codec {split['codec']}, compression {split['compression'] or 'none'}" + (
+            f", {ratio:.2f} of the records' {Size(split['raw_size'])}" if ratio else ""
+        )
     if codec := split["suggested_codec"]:
         message = "Examples" if codec == "example" else "SequenceExamples"
-        yield f'The records look like {message}: codec="{codec}" gives the fields below.'
+        yield f"The records look like {message}, with the fields below."
+        yield f'To decode them, add --codec {codec}, or in Python codec="{codec}".'
     if split["metadata"]:
         text = json_line(split["metadata"])
         yield f"metadata {text[:300]}{'...' * (len(text) > 300)}"
 
 
-def _shards(shards: list[dict[str, Any]], all_shards: bool) -> Iterator[str]:
+def _shards(shards: list[dict[str, Any]], all_shards: bool, noun: str) -> Iterator[str]:
     shown = shards if all_shards else shards[:_SHARDS_SHOWN]
     rows = [(s["filename"].rpartition("/")[2], _count(s), Size(s["size"])) for s in shown]
-    yield from table(["shard", "records", "size"], rows)
+    yield from table([noun, "records", "size"], rows)
     if len(shown) < len(shards):
         yield f"... and {len(shards) - len(shown):,} more (--all-shards lists them)"
 

@@ -52,8 +52,16 @@ def nested_numbers(values: list[Any]) -> tuple[list[list[int]], list[Any]] | Non
     return (lengths, values) if len(lengths) > 1 and set(map(type, values)) <= _NUMBERS else None
 
 
+def names_of(path: Path) -> tuple[Any, ...]:
+    """The ways to name a field in an option, the most exact first."""
+    text = path_text(path)
+    return path, text, tuple(text.split(SEPARATOR)), *(path if len(path) == 1 else ())
+
+
 def pad_for(pad: Any, path: Path) -> Any:
-    return pad.get(path_text(path)) if isinstance(pad, Mapping) else pad
+    if not isinstance(pad, Mapping):
+        return pad
+    return next((pad[name] for name in names_of(path) if name in pad), None)
 
 
 def keys_of(container: Any) -> Any:

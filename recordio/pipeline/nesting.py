@@ -1,6 +1,6 @@
 """Reaching into nested dicts by name, where "a/b" is the field b of the field a."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError
@@ -36,7 +36,43 @@ def field_at(record: Any, path: Path) -> Any:
     return record
 
 
+def is_free(record: Any, path: Path) -> bool:
+    """Whether a field can be set there without replacing anything."""
+    for key in path:
+        if not isinstance(record, Mapping):
+            return False
+        if key not in record:
+            return True
+        record = record[key]
+    return False
+
+
+class Draft:
+    """A copy of a record, in which to set fields. No dict within it is copied more than once."""
+
+    def __init__(self, record: Mapping[Any, Any]) -> None:
+        self.record = dict(record)
+        self._copies: dict[int, dict[Any, Any]] = {}
+
+    def set(self, path: Path, value: Any) -> None:
+        """The dicts on the way to the field are made where they are missing."""
+        fields = self.record
+        for key in path[:-1]:
+            inner = fields.get(key, {})
+            if id(inner) not in self._copies:
+                inner = fields[key] = {**inner}
+                self._copies[id(inner)] = inner
+            fields = inner
+        fields[path[-1]] = value
+
+
+def with_fields(record: Mapping[Any, Any], fields: Iterable[tuple[Path, Any]]) -> dict[Any, Any]:
+    draft = Draft(record)
+    for path, value in fields:
+        draft.set(path, value)
+    return draft.record
+
+
 def with_field(record: Mapping[Any, Any], path: Path, value: Any) -> dict[Any, Any]:
-    """A copy with one field set. The dicts on the way to it are made where they are missing."""
-    key, rest = path[0], path[1:]
-    return {**record, key: with_field(record.get(key, {}), rest, value) if rest else value}
+    """A copy with one field set. To set many, a `Draft` saves a copy for each."""
+    return with_fields(record, [(path, value)])

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from recordio.errors import InvalidError
 from recordio.pipeline.collation import dtype_holds
-from recordio.pipeline.fields import Path, describe, field_name, path_text
-from recordio.pipeline.nesting import field_at, path_in, with_field
+from recordio.pipeline.fields import Path, describe, field_name, names_of, pad_for, path_text
+from recordio.pipeline.nesting import field_at, path_in, with_fields
 
 _ADDED = ("segment_ids", "positions")
 
@@ -84,6 +84,7 @@ class RowMaker:
             return arrays  # An empty list has no dtype to judge.
         kinds = [(array.dtype, array.shape[1:]) for array in arrays]
         if not self._kinds:
+            self._check_pad_names()
             self._kinds, self._pads = kinds, list(map(self._pad_for, self._paths, arrays))
         for path, kind, before in zip(self._paths, kinds, self._kinds, strict=True):
             if kind != before:
@@ -106,22 +107,28 @@ class RowMaker:
             )
         return array
 
+    def _check_pad_names(self) -> None:
+        packed = {name for path in self._paths for name in names_of(path)}
+        for name in self._pad if isinstance(self._pad, dict) else ():
+            if name not in packed:
+                raise InvalidError(f"pad names {name!r}, which isn't among the packed fields.")
+
     def _pad_for(self, path: Path, array: Array) -> Any:
-        pad = self._pad.get(path_text(path), 0) if isinstance(self._pad, dict) else self._pad
-        if isinstance(self._pad, dict) and (odd := self._pad.keys() - map(path_text, self._paths)):
-            raise InvalidError(f"pad names {odd.pop()!r}, which isn't among the packed fields.")
+        if (pad := pad_for(self._pad, path)) is None:
+            pad = 0
         if not dtype_holds(array.dtype, pad):
             raise InvalidError(f"Can't pad {field_name(path)}: {pad!r} doesn't fit {array.dtype}.")
         return pad
 
     def row(self, pieces: list[list[Array]], sizes: list[int]) -> dict[Any, Any]:
         ramp, used = self._ramp, sum(sizes)
-        row: dict[Any, Any] = {}
+        columns = []
         for column, (dtype, shape) in enumerate(self._kinds):
             tokens = np.empty((self._length, *shape), dtype)
             np.concatenate([piece[column] for piece in pieces], out=tokens[:used])
             tokens[used:] = self._pads[column]
-            row = with_field(row, self._paths[column], tokens)
+            columns.append((self._paths[column], tokens))
+        row = with_fields({}, columns)
         segments, positions = np.zeros(self._length, np.int32), np.zeros(self._length, np.int32)
         segments[:used] = ramp[1 : len(sizes) + 1].repeat(sizes)
         np.concatenate([ramp[:size] for size in sizes], out=positions[:used])

@@ -1,10 +1,12 @@
 """The function that `rename` maps."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.fields import SEPARATOR, Path, describe, path_text
+from recordio.pipeline.fields import SEPARATOR, Path, describe, keys_of, path_text
+from recordio.pipeline.nesting import Draft, is_free
 from recordio.pipeline.specs import spec_of
 from recordio.pipeline.steps import Step
 
@@ -22,8 +24,9 @@ class Renamer:
         self._moves = [(old, None if new is None else _split(new)) for old, new in moves]
         self.__qualname__ = f"rename({names!r})"
         targets = [new for _, new in self._moves if new is not None]
+        within = Counter(new[:depth] for new in targets for depth in range(len(new) + 1))
         for new in targets:
-            if sum(other[: len(new)] == new for other in targets) > 1:
+            if within[new] > 1:
                 raise InvalidError(f"rename puts two fields at {path_text(new)!r}.")
 
     def __call__(self, record: Any) -> dict[Any, Any]:
@@ -34,11 +37,17 @@ class Renamer:
                 f"rename has {self._arity} names, but the record is {describe(record)}."
             )
         found = [(*_find(record, old), new) for old, new in self._moves]
-        renamed = _without(record, [path for path, _, _ in found])
+        renamed = Draft(_without(record, [path for path, _, _ in found]))
         for _, value, new in found:
-            if new is not None:
-                renamed = _with(renamed, new, value, new)
-        return renamed
+            if new is None:
+                continue
+            if not is_free(renamed.record, new):
+                raise InvalidError(
+                    f"rename would overwrite a field at {path_text(new)!r}. "
+                    "Drop that one with None."
+                )
+            renamed.set(new, value)
+        return renamed.record
 
     def on_batch(self, batch: Any) -> Any | None:
         """The batch of the renamed records; None where only the records can tell."""
@@ -79,14 +88,19 @@ def _find(record: Any, name: Any) -> tuple[Path, Any]:
     path: list[Any] = []
     value = record
     for part in _split(name):
-        fields = _as_dict(value) or {}
-        key = int(part) if part not in fields and str(part).isdecimal() else part
-        if key not in fields:
+        keys = keys_of(value) if isinstance(value, Mapping | tuple | list) else ()
+        key = int(part) if not _has(keys, part) and str(part).isdecimal() else part
+        if not _has(keys, key):
             place = repr(path_text(tuple(path))) if path else "the record"
             raise InvalidError(f"rename can't find {name!r}: {place} is {describe(value)}.")
         path.append(key)
-        value = fields[key]
+        value = value[key]
     return tuple(path), value
+
+
+def _has(keys: Any, key: Any) -> bool:
+    # A range compares anything but an int with each of its numbers.
+    return (type(key) is int or not isinstance(keys, range)) and key in keys
 
 
 def _without(container: Any, paths: list[Path]) -> dict[Any, Any]:
@@ -96,20 +110,13 @@ def _without(container: Any, paths: list[Path]) -> dict[Any, Any]:
         raise InvalidError(
             f"rename needs a dict or a tuple, but the record is {describe(container)}."
         )
+    by_key: dict[Any, list[Path]] = {}
+    for path in paths:
+        by_key.setdefault(path[0], []).append(path[1:])
     kept = {}
     for key, value in fields.items():
-        inner = [path[1:] for path in paths if path[0] == key]
-        if not inner:
+        if not (inner := by_key.get(key)):
             kept[key] = value
         elif () not in inner and (rest := _without(value, inner)):
             kept[key] = rest
     return kept
-
-
-def _with(container: Any, path: Path, value: Any, whole: Path) -> dict[Any, Any]:
-    key, rest = path[0], path[1:]
-    if not isinstance(container, Mapping) or (not rest and key in container):
-        raise InvalidError(
-            f"rename would overwrite a field at {path_text(whole)!r}. Drop that one with None."
-        )
-    return {**container, key: _with(container.get(key, {}), rest, value, whole) if rest else value}

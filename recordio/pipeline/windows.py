@@ -10,9 +10,9 @@ from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.collation import dtype_holds
 from recordio.pipeline.columns import row_count
-from recordio.pipeline.fields import Path, field_name, keys_of, rebuilt
+from recordio.pipeline.fields import Path, field_name, keys_of, path_text, rebuilt
 from recordio.pipeline.memory_cache import copied
-from recordio.pipeline.nesting import checked_names, field_at, path_in, with_field
+from recordio.pipeline.nesting import Draft, Name, checked_names, field_at, is_free, path_in
 from recordio.pipeline.nodes import Fetched, Node, Pending, Reshuffle, Rows, name_record
 from recordio.pipeline.order import Select, require_end
 from recordio.pipeline.skipping import Failure
@@ -27,7 +27,7 @@ class Cutter:
     """Cuts one episode. Called, it yields all the episode's windows."""
 
     def __init__(
-        self, field: Any, size: int, stride: int, drop: bool, pad: Any, mask_key: str
+        self, field: Any, size: int, stride: int, drop: bool, pad: Any, mask_key: Name
     ) -> None:
         self._names = checked_names("field", field)
         self.size = whole_number("size", size, least=1)
@@ -35,17 +35,19 @@ class Cutter:
         self._drop = bool(drop)
         if not isinstance(pad, int | float | np.number | np.bool_) and pad != "edge":
             raise InvalidTypeError(f'pad must be a number or "edge", not {pad!r}.')
-        if not isinstance(mask_key, str):
-            raise InvalidTypeError(f"mask_key must be text, not {mask_key!r}.")
+        mask_path = mask_key if isinstance(mask_key, tuple) else (mask_key,)
+        if not mask_path or not all(isinstance(key, str) for key in mask_path):
+            raise InvalidTypeError(f"mask_key must be text or a tuple of keys, not {mask_key!r}.")
         self._pad = pad
-        self._mask_key = mask_key
+        self._mask_path = mask_path
         self.settings = (self._names, self.size, self.stride, self._drop)
 
     def steps_in(self, episode: Any) -> int:
         fields = {name: field_at(episode, path_in(episode, name)) for name in self._names}
-        if self._mask_key in episode:
+        if not is_free(episode, self._mask_path):
             raise InvalidError(
-                f"The episode already has a field {self._mask_key!r}. Choose another mask_key."
+                f"The episode already has a field at {path_text(self._mask_path)!r}. "
+                "Choose another mask_key."
             )
         return row_count(fields)
 
@@ -57,12 +59,12 @@ class Cutter:
     def window(self, episode: Any, steps: int, number: int) -> dict[Any, Any]:
         start = number * self.stride
         paths = [path_in(episode, name) for name in self._names]
-        window = episode
+        window = Draft(episode)
         for path in paths:
-            window = with_field(window, path, self._cut(field_at(episode, path), start, path))
-        mask = np.arange(self.size) < steps - start
+            window.set(path, self._cut(field_at(episode, path), start, path))
+        window.set(self._mask_path, np.arange(self.size) < steps - start)
         # Windows overlap, and a later step may change one in place.
-        return {**copied(window), self._mask_key: mask}
+        return dict(copied(window.record))
 
     def _cut(self, value: Any, start: int, path: Path) -> Any:
         if isinstance(value, Mapping | tuple):

@@ -11,7 +11,7 @@ from recordio.format.names import SHARD_SUFFIX
 from recordio.interop.conversion import files, partitions
 from recordio.interop.conversion.formats import dataset, folder, mxnet
 from recordio.interop.tfrecord import offsets, tfds
-from recordio.reading.paths import dataset_path, matches, natural_order
+from recordio.reading.paths import dataset_path, matches, natural_order, plain_path
 from recordio.storage.urls import is_url
 
 # The module in `formats` that reads each.
@@ -206,10 +206,15 @@ def _by_trial(path: str) -> str:
     )
 
 
+def formats_of(sources: Sequence[str], named: str | None) -> list[tuple[str, str]]:
+    """Each path to read, in order, with its format."""
+    given = [path for source in sources for path in _expand(plain_path(source))]
+    return [each for path in _resolve_indexes(given, named) for each in _identify(path, named)]
+
+
 def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
     """The paths to read, in order, and the module that reads them all."""
-    given = _resolve_indexes([path for source in sources for path in _expand(source)], named)
-    found = [each for path in given for each in _identify(path, named)]
+    found = formats_of(sources, named)
     first_path, first = found[0]
     for path, name in found:
         if MODULES[name] != MODULES[first] and {name, first} != {"json", "jsonl"}:

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -92,18 +92,46 @@ def check_names(place: str, wanted: Collection[str], present: Collection[Any]) -
             raise InvalidError(f"{place}: there is no column {name!r}. The columns are: {listed}.")
 
 
-def _chosen(record: dict[Any, Any], columns: Sequence[str]) -> dict[Any, Any]:
+def outer_names(wanted: Iterable[str], present: Collection[Any]) -> list[str]:
+    """For each name, the column that it is or lies within. A name that has none stays as it is."""
+    outers = ((name, name.partition("/")[0]) for name in wanted)
+    found = (outer if name not in present and outer in present else name for name, outer in outers)
+    return list(dict.fromkeys(found))
+
+
+class _Columns:
     """As in `recordio.open`, "a/b" names a nested field, unless a field has that very name."""
-    kept = {}
-    for name in columns:
-        outer = name.partition("/")[0]
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = dict.fromkeys(names)
+        inner: dict[str, list[str]] = {}
+        for name in self._names:
+            outer, slash, rest = name.partition("/")
+            if slash and outer not in self._names:
+                inner.setdefault(outer, []).append(rest)
+        self._inner = {outer: _Columns(rest) for outer, rest in inner.items()}
+
+    def of(self, record: dict[Any, Any]) -> dict[Any, Any]:
+        kept, entered = {}, set()
+        for name in self._names:
+            if name in record:
+                kept[name] = record[name]
+            elif (outer := name.partition("/")[0]) in self._inner and outer not in entered:
+                entered.add(outer)
+                fields = record.get(outer)
+                if isinstance(fields, dict) and (found := self._inner[outer].of(fields)):
+                    kept[outer] = found
+        return kept
+
+
+def _holder(record: Any, name: str) -> tuple[dict[Any, Any], str] | None:
+    """The dict that holds the named field, and its key there."""
+    while isinstance(record, dict):
         if name in record:
-            kept[name] = record[name]
-        elif outer not in columns and isinstance(record.get(outer), dict):
-            inner = [c.removeprefix(f"{outer}/") for c in columns if c.startswith(f"{outer}/")]
-            if found := _chosen(record[outer], inner):
-                kept[outer] = found
-    return kept
+            return record, name
+        outer, slash, name = name.partition("/")
+        record = record.get(outer) if slash else None
+    return None
 
 
 @dataclass(frozen=True)
@@ -114,18 +142,20 @@ class Shaped(Wrapper):
     types: Mapping[str, str]
 
     def records(self) -> Iterator[Any]:
+        columns = None if self.columns is None else _Columns(self.columns)
         for number, record in enumerate(self.whole.records()):
             if not isinstance(record, dict):
                 raise SourceError(
                     f"{self.place(number)}: --columns and --types need records with named fields, "
                     f"and this one is of type {type(record).__name__}."
                 )
-            if self.columns is not None:
-                record = _chosen(record, self.columns)
+            if columns is not None:
+                record = columns.of(record)
             for name, kind in self.types.items():
-                if (value := record.get(name)) is not None:
+                fields, key = _holder(record, name) or ({}, name)
+                if (value := fields.get(key)) is not None:
                     try:
-                        record[name] = CASTS[kind](value)
+                        fields[key] = CASTS[kind](value)
                     except CAST_ERRORS:
                         raise bad_value(self.place(number), name, value, kind) from None
             yield record
@@ -145,7 +175,7 @@ def require_fields(pieces: Sequence[Piece], columns: Sequence[str], typed: Colle
         if not isinstance(record, dict):
             return
         seen.update(dict.fromkeys(record))
-        missing = [n for n in missing if not (n in record if n in typed else _chosen(record, [n]))]
+        missing = [n for n in missing if _holder(record, n) is None]
         if not missing:
             return
     if any(True for _ in records):

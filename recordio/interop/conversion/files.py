@@ -22,6 +22,12 @@ class SourceError(Error, ValueError):
     """What a source holds can't be converted. Unlike an InvalidError, it isn't wrong usage."""
 
 
+def check_size(place: str, size: int) -> None:
+    """Call it before reading a record whose size is known, so that a refusal takes no memory."""
+    if size > LONGEST_RECORD:
+        raise SourceError(f"{place} is over 2 GiB, the limit of a record.")
+
+
 def refuse_credentials(path: str) -> None:
     """Conversion names its paths in messages and in the notes that it resumes from."""
     if urls.is_url(path) and ((url := urls.Url.parse(path)).user or url.query):

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ def thumbnail(value: Any) -> Html:
             image = pillow.fromarray((255 * depth / max(depth.max(), 1e-9)).astype(np.uint8))
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
         image.thumbnail((2 * _SIDE, 2 * _SIDE))
-    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError):
+    except (OSError, KeyError, ValueError, SyntaxError, pillow.DecompressionBombError):
         return note("(the image can't be decoded)")
     is_tiny = max(image.size) < _SIDE
     kind = "png" if is_tiny or image.mode == "RGBA" else "jpeg"
@@ -64,5 +63,7 @@ def _open(pillow: Any, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         pixels = (value * 255).round().astype(np.uint8) if value.dtype.kind == "f" else value
         return pillow.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    with warnings.catch_warnings(action="ignore", category=pillow.DecompressionBombWarning):
-        return pillow.open(io.BytesIO(value), formats=[image_type(value)])
+    # pillow.open warns of large images, and to silence that would change every thread's filters.
+    pillow.init()
+    read, _ = pillow.OPEN[image_type(value)]
+    return read(io.BytesIO(value))

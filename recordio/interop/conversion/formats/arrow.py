@@ -9,8 +9,8 @@ from typing import Any
 from recordio.errors import Error, import_extra
 from recordio.interop.arrow import to_records
 from recordio.interop.arrow_types import pa
-from recordio.interop.conversion import pieces
-from recordio.interop.conversion.fields import check_names
+from recordio.interop.conversion import files, pieces
+from recordio.interop.conversion.fields import check_names, outer_names
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.formats import joined
 from recordio.interop.conversion.options import ReadOptions
@@ -50,6 +50,13 @@ def _rows_at_once(rows: int, size: int) -> int:
     return max(1, min(_MOST_ROWS, rows * pieces.PIECE_BYTES // max(size, 1)))
 
 
+def _refuse_oversized(rows: Any, first: int) -> None:
+    """Before they become Python objects, which are larger still."""
+    if rows.nbytes > files.LONGEST_RECORD:
+        for row in range(rows.num_rows):
+            files.check_size(f"row {first + row}", rows.slice(row, 1).nbytes)
+
+
 @dataclass(frozen=True)
 class _Batches(Piece):
     """Row groups of a Parquet file, or with `groups` of None, a whole Arrow file."""
@@ -59,13 +66,17 @@ class _Batches(Piece):
     schema: Any
 
     def records(self) -> Iterator[Any]:
+        first = self.first_row
         with _arrow_errors(self.path):
             for batch in self._batches():
                 # A damaged offset would otherwise be followed out of its buffer.
                 batch.validate(full=True)
                 step = _rows_at_once(batch.num_rows, batch.nbytes)
                 for start in range(0, batch.num_rows, step):
-                    yield from to_records(self._conformed(batch.slice(start, step)))
+                    rows = self._conformed(batch.slice(start, step))
+                    _refuse_oversized(rows, first + start)
+                    yield from to_records(rows)
+                first += batch.num_rows
 
     def place(self, number: int) -> str:
         return f"{self.path}: row {self.first_row + number}"
@@ -106,10 +117,11 @@ def _joint_schema(paths: Sequence[str], options: ReadOptions) -> Any:
         with _arrow_errors(path):
             schema = parquet.read_schema(path) if _is_parquet(path) else _ipc_batches(path)[0]
             names.update(dict.fromkeys(schema.names))
-            kept = [_decoded(f) for f in schema if f.name in (options.columns or names)]
+            wanted = set(outer_names(options.columns or names, names))
+            kept = [_decoded(f) for f in schema if f.name in wanted]
             schema = pa.schema(kept, schema.metadata)
             joint = pa.unify_schemas([joint or schema, schema], promote_options="permissive")
-    check_names(paths[0], [*(options.columns or ()), *options.types], names)
+    check_names(paths[0], outer_names([*(options.columns or ()), *options.types], names), names)
     return joint
 
 

@@ -41,11 +41,11 @@ class _Survey(NamedTuple):
 
 
 def _names(layout: Layout) -> list[str]:
-    names = list(layout.header)
+    names, taken = list(layout.header), set(layout.header)
     for number, name in enumerate(names):
         if not name:
             name = f"column_{number + 1}"
-            while name in names:
+            while name in taken:
                 name += "_"
             names[number] = name
     return names
@@ -104,9 +104,10 @@ class _Rows(Piece):
     readings: Mapping[str, Reading]
 
     def records(self) -> Iterator[Any]:
-        names, named_types = _names(self.layout), self.layout.options.types
+        numbers = {name: number for number, name in enumerate(_names(self.layout))}
+        named_types = self.layout.options.types
         columns = [
-            (name, names.index(name), csv_columns.parser(reading, name not in named_types))
+            (name, numbers[name], csv_columns.parser(reading, name not in named_types))
             for name, reading in self.readings.items()
         ]
         for line, row in self._rows():

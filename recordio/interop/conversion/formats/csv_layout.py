@@ -1,6 +1,6 @@
 """The shape of a CSV or TSV file: its delimiter, its header and its rows of cells."""
 
-import csv
+import importlib.util
 import itertools
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
-from recordio.interop.conversion import files
+from recordio.interop.conversion import files, long_text
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.options import ReadOptions
 
@@ -16,6 +16,23 @@ _DELIMITERS = ",\t;|"
 _SAMPLE_LINES = 200
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
+
+
+def _own_parser() -> Any:
+    """The csv module's limit on a cell is too low for a document, and is the whole process's.
+
+    Each instance of the parser behind that module has a limit of its own, so this makes another.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec
+    assert spec.loader
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(files.LONGEST_RECORD)
+    return parser
+
+
+_csv = _own_parser()
 
 
 @dataclass(frozen=True)
@@ -30,15 +47,56 @@ class Layout:
     header_lines: int = 0
 
     def reader(self, lines: Any, strict: bool = True) -> Any:
-        # The module's limit is global, and far below the size of a document in a cell.
-        csv.field_size_limit(files.LONGEST_RECORD)
-        return csv.reader(
+        return _csv.reader(
             lines,
             delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.options.quoting else csv.QUOTE_NONE,
+            quoting=_csv.QUOTE_MINIMAL if self.options.quoting else _csv.QUOTE_NONE,
             skipinitialspace=self.spaced,
             strict=strict,
         )
+
+
+@dataclass(slots=True)
+class _OpenRow:
+    """The row being read: its first line, and its characters since it was last seen to end."""
+
+    line: int
+    size: int = 0
+
+
+def _checked_lines(layout: Layout, file: IO[str], row: _OpenRow) -> Iterator[str]:
+    """The parser asks for a second line of a row only inside quotes, which then must close."""
+    path, options = layout.path, layout.options
+    with long_text.Lookahead(file, path, options) as ahead:
+        for line in long_text.lines(file, path, options, lambda _: f"{path}: line {row.line}"):
+            row.size += len(line)
+            yield line
+            if row.size > long_text.UNCHECKED:
+                row.size = -_rest_of_cell(ahead.blocks(), layout.delimiter, row.size)
+
+
+def _rest_of_cell(blocks: Iterator[str], delimiter: str, held: int) -> int:
+    """About how many characters come before the closing quote, which must end its cell."""
+    size, pending = 0, ""
+    for block in itertools.chain(blocks, ["\n"]):
+        before, quote, after = (pending + block).replace('""', "..").partition('"')
+        size, pending = size + len(before), quote
+        if after and after[0] not in f"{delimiter}\r\n":
+            raise _csv.Error(f"{delimiter!r} expected after '\"'")
+        if held + size > files.LONGEST_RECORD:
+            raise _csv.Error("the cell is over 2 GiB")
+        if after:
+            return size
+    raise _csv.Error("unexpected end of data")
+
+
+def _top_lines(file: IO[str], path: str, options: ReadOptions) -> Iterator[str]:
+    def check_start(start: str) -> str:
+        if start.startswith("\0" * 100):
+            raise SourceError(f"{path} has zero bytes in place of text. Is it an unfinished copy?")
+        return f"{path}: one of its first lines"
+
+    return long_text.lines(file, path, options, check_start)
 
 
 class RowReader:
@@ -46,8 +104,8 @@ class RowReader:
 
     def __init__(self, layout: Layout, file: IO[str], lines_before: int) -> None:
         self._layout, self._lines_before = layout, lines_before
-        # Iterating over the file itself would switch off its tell().
-        self._reader = layout.reader(iter(file.readline, ""))
+        self._row = _OpenRow(lines_before + 1)
+        self._reader = layout.reader(_checked_lines(layout, file, self._row))
 
     @property
     def lines_read(self) -> int:
@@ -55,18 +113,19 @@ class RowReader:
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         reader, header, first = self._reader, list(self._layout.header), self._lines_before + 1
-        width, line = len(header), first + reader.line_num
+        width, current = len(header), self._row
         try:
             for row in reader:
+                line = current.line
+                current.line, current.size = first + reader.line_num, 0
                 if len(row) == width and row[0].strip() not in ("", header[0]):
                     yield line, row
                 elif self._is_record(row, line):
                     yield line, row[:width]
-                line = first + reader.line_num
-        except csv.Error as error:
+        except _csv.Error as error:
             raise SourceError(
-                f"{self._layout.path}: line {line}: a quote is out of place or never closed "
-                f"({error}). If quotes are ordinary text in this file, use --no-quoting."
+                f"{self._layout.path}: line {current.line}: a quote is out of place or never "
+                f"closed ({error}). If quotes are ordinary text in this file, use --no-quoting."
             ) from None
 
     def _is_record(self, row: list[str], line: int) -> bool:
@@ -150,8 +209,9 @@ def _look_divided(rows: list[list[str]]) -> bool:
 
 def find_layout(path: str, options: ReadOptions) -> Layout:
     with files.open_text(path, options) as file:
-        skipped = sum(1 for _ in itertools.islice(file, options.skip_lines))
-        lines = list(itertools.islice(file, _SAMPLE_LINES))
+        top = _top_lines(file, path, options)
+        skipped = sum(1 for _ in itertools.islice(top, options.skip_lines))
+        lines = list(itertools.islice(top, _SAMPLE_LINES))
     delimiter = options.delimiter
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
         delimiter, lines, skipped = delimiter or hint[1], lines[1:], skipped + 1
@@ -172,7 +232,10 @@ def find_layout(path: str, options: ReadOptions) -> Layout:
         _check_header(layout, [] if explicit else _sample(layout, lines)[1:])
     elif not options.names:
         with files.open_text(path, options) as file:
-            if any(line.strip() for line in itertools.islice(file, skipped, None)):
+            if any(
+                line.strip()
+                for line in itertools.islice(_top_lines(file, path, options), skipped, None)
+            ):
                 raise SourceError(f"{path}: no header in {skipped} lines. Use --skip-lines.")
     for name, count in Counter(layout.header).items():
         if name and count > 1:

@@ -7,23 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-from recordio.interop.conversion import files
+from recordio.interop.conversion import files, long_text
 from recordio.interop.conversion.files import SourceError
-from recordio.interop.conversion.formats import jsonl
+from recordio.interop.conversion.formats import json_extent, jsonl
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
 
 _BLOCK = 1 << 20
 _SPACE = re.compile(r"[ \t\r\n]*")
-# What a block's end can cut off and so make look wrong: "-Infinit", "1e+", half a \u pair.
-_LONGEST_TOKEN = 16
 
 
 class _Scanner:
     """A window on the text, which holds at least the value being read."""
 
-    def __init__(self, path: str, file: IO[str]) -> None:
-        self._path, self._file = path, file
+    def __init__(self, path: str, file: IO[str], ahead: long_text.Lookahead) -> None:
+        self._path, self._file, self._ahead = path, file, ahead
         self._text, self._at, self._first_line = "", 0, 1
         self._decode = json.JSONDecoder().raw_decode
 
@@ -43,25 +41,38 @@ class _Scanner:
         self._at += found
         return found
 
-    def value(self) -> Any:
+    def value(self, is_first: bool = False) -> Any:
+        """`is_first` says that the file starts with this value."""
+        is_measured = False
         while True:
             try:
                 value, end = self._decode(self._text, self._at)
             except (ValueError, RecursionError) as error:
-                at = getattr(error, "pos", self._at)
-                cut = "Unterminated" in str(error) or at + _LONGEST_TOKEN > len(self._text)
+                cut = jsonl.may_be_cut(error)
+                if cut and not is_measured and len(self._text) - self._at >= long_text.UNCHECKED:
+                    self._measure(is_first)
+                    is_measured = True
                 if not (cut and self._extend()):
-                    problem = jsonl.json_problem(error)
+                    at, problem = getattr(error, "pos", self._at), jsonl.json_problem(error)
                     raise SourceError(f"{self.place(at)} is not JSON: {problem}.") from None
             else:
-                if end + _LONGEST_TOKEN <= len(self._text) or not self._extend():
+                if end + jsonl.LONGEST_TOKEN <= len(self._text) or not self._extend():
                     self._at = end
                     return value
 
+    def _measure(self, is_first: bool) -> None:
+        """Refuse a long value now, if it would be refused once it had all been read."""
+        text, step, place = self._text, long_text.BLOCK, f"{self.place()}: a value"
+        held = (text[at : at + step] for at in range(self._at, len(text), step))
+        extent = json_extent.measure(itertools.chain(held, self._ahead.blocks()), place)
+        if extent is None:
+            raise SourceError(f"{place} starts here and never ends. Is the file cut short?")
+        if is_first and text[self._at] == "{" and extent.is_nested and extent.is_last:
+            raise _one_object(self, f"starting {files.shorten(text[self._at : self._at + 50])}")
+
     def _extend(self) -> bool:
         held = len(self._text) - self._at
-        if held > files.LONGEST_RECORD:
-            raise SourceError(f"{self.place()}: a value is over 2 GiB, the limit of a record.")
+        files.check_size(f"{self.place()}: a value", held)
         # Doubling keeps the repeated attempts at one long value linear.
         more = self._file.read(max(_BLOCK, held))
         if more:
@@ -90,14 +101,17 @@ def _values(scanner: _Scanner) -> Iterator[Any]:
     for number in itertools.count():
         if not scanner.peek():
             return
-        value = scanner.value()
+        value = scanner.value(is_first=number == 0)
         if number == 0 and not scanner.peek() and _may_wrap_records(value):
-            raise SourceError(
-                f"{scanner.place()}: the file is one object, with the keys "
-                f"{files.shorten(list(value))}, and not an array of records. "
-                "Take the records out first, as with: jq -c '.KEY[]'"
-            )
+            raise _one_object(scanner, f"with the keys {files.shorten(list(value))}")
         yield value
+
+
+def _one_object(scanner: _Scanner, which: str) -> SourceError:
+    return SourceError(
+        f"{scanner.place()}: the file is one object, {which}, and not an array of records. "
+        "Take the records out first, as with: jq -c '.KEY[]'"
+    )
 
 
 def _may_wrap_records(value: Any) -> bool:
@@ -116,8 +130,11 @@ class _Document(Piece):
         return f"{scanner.place()} (the end of record {number})"
 
     def _scan(self) -> Iterator[tuple[_Scanner, Any]]:
-        with files.open_text(self.path, self.options) as file:
-            scanner = _Scanner(self.path, file)
+        with (
+            files.open_text(self.path, self.options) as file,
+            long_text.Lookahead(file, self.path, self.options) as ahead,
+        ):
+            scanner = _Scanner(self.path, file, ahead)
             for record in (_elements if scanner.take("[") else _values)(scanner):
                 yield scanner, record
 

@@ -5,9 +5,10 @@ import itertools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from recordio.interop.conversion import files, pieces
+from recordio.interop.conversion import files, long_text, pieces
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
@@ -15,6 +16,15 @@ from recordio.interop.conversion.pieces import Piece, Request, Source
 # A byte order mark recurs wherever files were joined end to end.
 _BLANK = " \t\r\n\ufeff"
 _LONGEST_SEARCH = 64 << 20
+# What a block's end can cut off and so make look wrong: "-Infinit", half a \u pair.
+LONGEST_TOKEN = 16
+
+
+def may_be_cut(error: Exception) -> bool:
+    """Whether more text could put it right."""
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.msg.startswith("Unterminated") or error.pos + LONGEST_TOKEN > len(error.doc)
 
 
 def json_problem(error: Exception) -> str:
@@ -45,7 +55,7 @@ class _Lines(Piece):
 
     def place(self, number: int) -> str:
         line, _ = next(itertools.islice(self._lines(), number, None))
-        return f"{self.path}: line {self._lines_before() + line}"
+        return f"{self.path}: line {self._lines_before + line}"
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with files.open_binary(self.path) as file:
@@ -53,18 +63,41 @@ class _Lines(Piece):
             span = file if self.stop is None else io.BytesIO(file.read(self.stop - self.start))
             with files.as_text(span, self.path, self.options) as text:
                 skip = 0 if self.start else self.options.skip_lines
-                for number, line in itertools.islice(enumerate(text, 1), skip, None):
-                    if line := line.strip(_BLANK):
+                number = 0
+
+                def check_start(start: str) -> str:
+                    if number >= skip:
+                        self._check_start(number + 1, start.lstrip(_BLANK))
+                    return f"{self.path}: line {self._lines_before + number + 1}"
+
+                # A piece with a stop is known to hold no line that is too long.
+                lines = (
+                    text
+                    if self.stop
+                    else long_text.lines(text, self.path, self.options, check_start)
+                )
+                for number, line in enumerate(lines, 1):
+                    if number > skip and (line := line.strip(_BLANK)):
                         yield number, line
 
+    def _check_start(self, number: int, start: str) -> None:
+        try:
+            json.loads(start)
+        except (ValueError, RecursionError) as error:
+            if not may_be_cut(error):
+                raise self._refusal(number, start, error) from None
+
+    @cached_property
     def _lines_before(self) -> int:
+        if not self.start:
+            return 0
         with files.open_binary(self.path) as file:
             # Latin-1 maps bytes to characters one to one, so lengths add up to offsets.
             ends = itertools.accumulate(map(len, io.TextIOWrapper(file, "latin-1", newline="")))
-            return sum(1 for _ in itertools.takewhile(lambda end: end <= self.start, ends))
+            return 1 + sum(1 for _ in itertools.takewhile(lambda end: end < self.start, ends))
 
     def _refusal(self, number: int, line: str, error: Exception) -> SourceError:
-        number += self._lines_before()
+        number += self._lines_before
         spread = line in ("[", "{") or line.endswith(",")
         hint = " If values span lines or form one array, use --format json." if spread else ""
         return SourceError(f"{self.path}: line {number} is not JSON: {json_problem(error)}.{hint}")

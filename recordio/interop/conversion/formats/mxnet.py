@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from recordio.errors import CorruptionError, storage_errors
-from recordio.interop.conversion import pieces
+from recordio.interop.conversion import files, pieces
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Request, Source
 from recordio.interop.media import image_type
@@ -30,7 +30,9 @@ def _payloads(path: str, start: int, stop: int) -> Iterator[tuple[int, bytes]]:
 
     with storage_errors(path), open(path, "rb") as file:
         file.seek(start)
-        parts: list[bytes] = []
+        # A long record comes in parts, which are measured before any is read.
+        parts: list[tuple[int, int]] = []
+        size = 0
         while start < stop:
             frame = file.read(_FRAME.size)
             if len(frame) < _FRAME.size:
@@ -39,14 +41,21 @@ def _payloads(path: str, start: int, stop: int) -> Iterator[tuple[int, bytes]]:
             flag, length = divmod(word, 1 << _LENGTH_BITS)
             if magic != MAGIC or flag not in ((_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST)):
                 raise damage("is damaged, or isn't MXNet's")
-            if file.tell() + length > stop:
+            offset = file.tell()
+            if offset + length > stop:
                 raise damage("is cut short")
-            parts.append(file.read(length))
-            file.read(-length % 4)
-            if flag in (_WHOLE, _LAST):
+            if flag == _WHOLE:
+                yield start, file.read(length)
+            else:
+                parts.append((offset, length))
+                size += length
+                files.check_size(f"{path}: the record at byte {start}", size)
+            if flag == _LAST:
                 # The writer cut the payload wherever it held the magic, and dropped those bytes.
-                yield start, MAGIC.join(parts)
-                start, parts = file.tell(), []
+                yield start, MAGIC.join(os.pread(file.fileno(), n, at) for at, n in parts)
+            end = file.seek(offset + length + -length % 4)
+            if flag in (_WHOLE, _LAST):
+                start, parts, size = end, [], 0
 
 
 def _unpack(payload: bytes) -> dict[str, Any] | None:

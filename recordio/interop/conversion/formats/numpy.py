@@ -17,10 +17,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from recordio.errors import Error, storage_errors
-from recordio.interop.conversion import pieces
-from recordio.interop.conversion.fields import check_names
+from recordio.interop.conversion import files, pieces
+from recordio.interop.conversion.fields import check_names, outer_names
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.pieces import Piece, Request, Rows, Source
+
+# numpy refuses far shorter headers, but only after it has read them.
+_LONGEST_HEADER = 1 << 20
 
 
 class _Header(NamedTuple):
@@ -31,6 +34,11 @@ class _Header(NamedTuple):
     @property
     def row_size(self) -> int:
         return self.dtype.itemsize * math.prod(self.shape[1:])
+
+    @property
+    def least_stored_size(self) -> int:
+        """Of a row in a record, where a character may take one byte and not four."""
+        return self.row_size // (4 if self.dtype.kind == "U" else 1)
 
     @property
     def row_type(self) -> str:
@@ -51,6 +59,11 @@ def _numpy_errors(path: str) -> Iterator[None]:
 
 def _header(file: IO[bytes], place: str) -> _Header:
     is_first_version = npy.read_magic(file) == (1, 0)
+    if not is_first_version:
+        start = file.tell()
+        if (length := int.from_bytes(file.read(4), "little")) > _LONGEST_HEADER:
+            raise ValueError(f"its header claims {length:,} bytes")
+        file.seek(start)
     read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     header = _Header(*read(file))
     if header.dtype.hasobject:
@@ -69,6 +82,10 @@ def plain(value: Any) -> Any:
 
 
 def load(data: bytes) -> Any:
+    # numpy sets aside the memory that a header claims before it reads the data.
+    header = _header(file := io.BytesIO(data), "it")
+    if header.dtype.itemsize * math.prod(header.shape) > len(data) - file.tell():
+        raise ValueError(f"it is too short for the shape {header.shape}")
     return plain(np.load(io.BytesIO(data), allow_pickle=False))
 
 
@@ -122,8 +139,9 @@ def _archive_headers(path: str, columns: Sequence[str] | None) -> dict[str, _Hea
                 f"{path}: another archive follows at byte {start}, as when numpy.savez is called "
                 "twice on one file, or files are joined. Save each to a file of its own."
             )
-        names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-        check_names(path, columns or (), names)
+        names = dict.fromkeys(name[:-4] for name in archive.namelist() if name.endswith(".npy"))
+        columns = outer_names(columns or (), names)
+        check_names(path, columns, names)
         headers = {}
         for name in columns or names:
             with archive.open(f"{name}.npy") as file:
@@ -150,6 +168,10 @@ def plan(paths: Sequence[str], request: Request) -> Source:
         shape = next(iter(headers.values())).shape
         if not shape:
             raise SourceError(f"{path} holds a single value, and so has no rows.")
+        if shape[0]:
+            files.check_size(
+                f"{path}: each row", sum(h.least_stored_size for h in headers.values())
+            )
         types = ", ".join(f"{name} {headers[name].row_type}".strip() for name in sorted(headers))
         if types != (first_types := first_types or types):
             raise SourceError(
