@@ -3,12 +3,8 @@
 import hashlib
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from recordio.threads import SpareThreads
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
+from recordio.threads import Job, SpareThreads
 
 PIECE = 2**20
 
@@ -35,7 +31,7 @@ class Hasher:
         self._root = hashlib.sha256()
         self._parts: list[bytes | memoryview] = []
         self._room = PIECE
-        self._pieces: deque[Future[bytes] | bytes] = deque()
+        self._pieces: deque[Job[bytes] | bytes] = deque()
         self._pool: SpareThreads | None = None
 
     def update(self, data: bytes | memoryview) -> None:

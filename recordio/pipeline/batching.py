@@ -46,7 +46,9 @@ class Collator:
         self.function = function
 
     def __call__(self, records: list[Any], name_row: Callable[[int], str]) -> Any:
-        return self.function(records) if self.function else collate(records, self.pad, name_row)
+        if self.function is None:
+            return collate(records, self.pad, name_row)
+        return self.function(records)
 
     def from_engine(self, node: Node, rows: Rows) -> Any | None:
         """The batch with no object per record; None where the records are needed."""
@@ -55,7 +57,7 @@ class Collator:
         return None if self.pad is not None and _lists_arrays(batch) else batch
 
     def spec(self, parent: Step, size: int | None) -> Any:
-        if self.function:
+        if self.function is not None:
             return None
         spec = spec_of(parent)
         return batch_spec(spec if self.pad is None else padded_spec(parent, spec, self.pad), size)
@@ -90,8 +92,8 @@ class Batch(Node):
         self.offset = 0
         self._drop = drop
         self._collator = collator
-        self.keeps_nesting = not collator.function
-        self._direct = parent.collates and not collator.function
+        self.keeps_nesting = collator.function is None
+        self._direct = parent.collates and collator.function is None
 
     @lazy
     def parent(self) -> Node:
@@ -207,7 +209,7 @@ class FullBatch(Step):
     def __init__(self, parent: Node, size: int, collator: Collator) -> None:
         super().__init__(parent, settings=(size, True))
         self.batched = True
-        self.keeps_nesting = not collator.function
+        self.keeps_nesting = collator.function is None
         self._collator = collator
 
     @property
@@ -224,7 +226,7 @@ class FullBatch(Step):
 
     def _batches(self, node: Node, index: int, run: Run) -> Items:
         size, collator = self.settings[0], self._collator
-        direct = node.collates and not collator.function
+        direct = node.collates and collator.function is None
         held: dict[int, Any] = {}
         while (stop := index + size - len(held)) <= node.end:
             rows = Rows(np.arange(index, stop, dtype=np.int64), run.epoch, run.epoch)
@@ -255,7 +257,7 @@ class StreamBatch(Step):
         super().__init__(parent, settings=(size, drop))
         self.batched = True
         self._collator = collator
-        self.keeps_nesting = not collator.function
+        self.keeps_nesting = collator.function is None
 
     @property
     def state_key(self) -> str:

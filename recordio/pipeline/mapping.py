@@ -9,6 +9,7 @@ import numpy as np
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError
 from recordio.pipeline.nodes import Chunks, Fetched, InPlace, Node, Pending, Rows, name_record
+from recordio.pipeline.pools import Pool, Work
 from recordio.pipeline.renaming import Renamer
 from recordio.pipeline.skipping import CappedSkipLog, Failure
 from recordio.pipeline.steps import Items, Run, Step, digest, lazy
@@ -47,13 +48,14 @@ class Mapper:
     def begin(self, calls: list[Call], run: Run) -> Callable[[], list[Any]]:
         if not self.workers:
             return lambda: self._inline(run)(calls)
-        from recordio.pipeline.pools import Pool
+        return self.on_worker(lambda worker: worker(calls), run)
 
-        return (
-            run.hold(self, lambda: Pool(self.task, self.workers, self.in_processes))
-            .submit(calls)
-            .result
-        )
+    def on_worker(self, work: Work, run: Run) -> Callable[[], Any]:
+        """Begin the work on one of the pool's threads."""
+        return run.hold(self, self._pool).submit(work).result
+
+    def _pool(self) -> Pool:
+        return Pool(self.task, self.workers, self.in_processes)
 
     def _inline(self, run: Run) -> Worker:
         return run.hold(self, lambda: Worker(self.task))
@@ -85,7 +87,7 @@ class Mapper:
             if begun:
                 wait, tags = begun.popleft()
                 yield from zip(wait(), tags, strict=True)
-        if input_error:
+        if input_error is not None:
             raise input_error
 
     def failure(self, raised: Raised, position: int, key: Hashable, place: Any = None) -> Failure:

@@ -1,5 +1,6 @@
 """`cache()` with no path. A pickled or forked copy keeps what is there, and fills by itself."""
 
+import copy
 import os
 import threading
 import weakref
@@ -98,8 +99,9 @@ class _Filling:
         self._pass: tuple[Items, Run] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self._lock:
-            return _Filling, (self._source, list(self.items), self.limited)
+        # With no lock, which a fork may have left held. Once `limited` is set, `items` is whole.
+        limited = self.limited
+        return _Filling, (self._source, list(self.items), limited)
 
     def reach(self, index: int, reader: object) -> bool:
         """Whether there is a record at `index`, reading as far as it takes to know."""
@@ -128,11 +130,16 @@ class _Filling:
 
     def leave(self, reader: object) -> None:
         self.readers.discard(reader)
-        if not self.readers and self.pid == os.getpid() and self._lock.acquire(blocking=False):
-            try:
-                if self._pass:
-                    self._pass[1].rest()
-            finally:
+        if self.readers or self.pid != os.getpid():
+            return
+        taken: list[bool] = []
+        try:
+            # Taken and noted in one call, so that Ctrl-C can't come between the two.
+            taken.extend(map(self._lock.acquire, [False]))
+            if taken[0] and self._pass:
+                self._pass[1].rest()
+        finally:
+            if taken and taken[0]:
                 self._lock.release()
 
 
@@ -161,7 +168,7 @@ class StreamCache(_InMemory):
     def stream(self, run: Run, state: Any) -> Items:
         filling = self._filling
         if filling.pid != os.getpid():
-            filling = self._filling = _Filling(self.inputs[0], list(filling.items), filling.limited)
+            filling = self._filling = copy.copy(filling)
         reader, index = _Reader(filling), state or 0
         run.hold(reader, lambda: reader)
         try:

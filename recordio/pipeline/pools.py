@@ -4,100 +4,113 @@ The standard pools have no tear-down hook, and make the interpreter wait for the
 """
 
 import threading
-from concurrent.futures import Future, wait
+from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
 from recordio.errors import InvalidError
 from recordio.pipeline.skipping import from_user
-from recordio.pipeline.steps import GRACE
+from recordio.pipeline.steps import Threaded, grace_left, within_grace
 from recordio.pipeline.tasks import Call, Task, Worker
+from recordio.threads import Daemon, Outcome, until_none
 
-_Job = tuple["Future[list[Any]]", list[Call]]
+Work = Callable[[Callable[[list[Call]], list[Any]]], Any]
+"""What to do with a worker, on its thread."""
 
 
-class Pool:
+class _Job(Outcome[Any]):
+    begun = False
+
+
+class Pool(Threaded):
     def __init__(self, task: Task, size: int, in_processes: bool) -> None:
         self._task = task
         self._size = size
         self._in_processes = in_processes
         self._lock = threading.RLock()
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._threads: list[threading.Thread] = []
+        self._jobs: SimpleQueue[tuple[_Job, Work] | None] | None = None
+        """None while the pool rests."""
+        self._threads: list[Daemon] = []
         self._children: list[Any] = []
-        self._unfinished: set[Future[list[Any]]] = set()
+        self._unfinished: set[_Job] = set()
         self._teardown_errors: list[BaseException] = []
         self._closed = False
 
-    def submit(self, calls: list[Call]) -> "Future[list[Any]]":
-        future: Future[list[Any]] = Future()
+    def submit(self, work: Work) -> Outcome[Any]:
+        job = _Job()
         with self._lock:
             if self._closed:
                 raise InvalidError("The iterator was closed.")
-            if not self._threads:
-                self._start()
-            self._unfinished.add(future)
-            future.add_done_callback(self._unfinished.discard)
-            self._jobs.put((future, calls))
-        return future
+            jobs = self._jobs or self._start()
+            self._unfinished.add(job)
+            jobs.put((job, work))
+        return job
 
-    def _start(self) -> None:
-        self._jobs, self._children = SimpleQueue(), []
-        if self._in_processes:
-            from recordio.pipeline.processes import ChildWorker
-
-            # All before any thread, since forking is safest with none running.
-            self._children.extend(ChildWorker(self._task) for _ in range(self._size))
-        for child in self._children or [None] * self._size:
-            thread = threading.Thread(
-                target=self._serve, args=(self._jobs, child), name="recordio-map", daemon=True
-            )
-            thread.start()
-            self._threads.append(thread)
-
-    def _serve(self, jobs: "SimpleQueue[_Job | None]", child: Any) -> None:
-        worker, broken = None, None
+    def _start(self) -> "SimpleQueue[tuple[_Job, Work] | None]":
+        jobs: SimpleQueue[tuple[_Job, Work] | None] = SimpleQueue()
+        self._children, served = [], 0
         try:
-            worker = child or Worker(self._task)
-        except BaseException as error:
-            broken = error
-        while job := jobs.get():
-            future, calls = job
-            if not future.set_running_or_notify_cancel():
-                continue
-            try:
-                if worker is None:
-                    future.set_exception(broken)
-                else:
-                    future.set_result(worker(calls))
-            except BaseException as error:
-                future.set_exception(error)
-            del job, future, calls
+            if self._in_processes:
+                from recordio.pipeline.processes import ChildWorker
+
+                # All before any thread, since forking is safest with none running.
+                self._children.extend(ChildWorker(self._task) for _ in range(self._size))
+            for child in self._children or [None] * self._size:
+                thread = Daemon("recordio-map", self._serve, jobs, child)
+                self._threads.append(thread)
+                thread.start()
+                served += 1
+            self._jobs = jobs
+        except BaseException:
+            jobs.put(None)
+            for child in self._children[served:]:
+                child.kill()
+            raise
+        return jobs
+
+    def _serve(self, jobs: "SimpleQueue[tuple[_Job, Work] | None]", child: Any) -> None:
+        worker: Outcome[Any] = Outcome()
+        worker.take_from(lambda: child or Worker(self._task))
+        for job, work in until_none(jobs):
+            job.begun = True
+            job.take_from(self._do, work, worker)
+            self._unfinished.discard(job)
+            del job, work
         try:
-            if worker:
-                worker.close()
+            if worker.error is None:
+                worker.result().close()
         except Exception as error:
             self._teardown_errors.append(from_user(error))
 
+    def _do(self, work: Work, worker: Outcome[Any]) -> Any:
+        if self._closed:
+            raise InvalidError("The iterator was closed.")
+        return work(worker.result())
+
     def rest(self) -> None:
+        within_grace(self._rest)
+
+    def _rest(self) -> None:
         with self._lock:
-            threads, self._threads = self._threads, []
-            for _ in threads:
-                self._jobs.put(None)
+            jobs, threads, self._jobs, self._threads = self._jobs, self._threads, None, []
+            if jobs:
+                jobs.put(None)
         if threading.current_thread() in threads:
             return
-        if wait([f for f in self._unfinished.copy() if not f.cancelled()], GRACE).not_done:
+        wanted = [job for job in self._unfinished.copy() if job.begun or not self._closed]
+        if not all(job.wait(grace_left()) for job in wanted):
             for child in self._children if self._closed else []:
                 child.kill()
             return
         for thread in threads:
-            thread.join()
+            thread.wait()
         if self._teardown_errors:
             errors, self._teardown_errors = self._teardown_errors, []
             raise errors[0]
 
-    def close(self) -> None:
+    def halt(self) -> None:
         self._closed = True
-        for future in self._unfinished.copy():
-            future.cancel()
+
+    def close(self) -> None:
+        self.halt()
         self.rest()

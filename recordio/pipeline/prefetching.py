@@ -1,19 +1,21 @@
 """Running the steps so far on a thread, a bounded way ahead of the loop."""
 
 import threading
+import traceback
 from collections.abc import Callable, Generator
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from recordio.errors import InvalidError
 from recordio.pipeline.nodes import Chunks, InPlace, Node
-from recordio.pipeline.steps import GRACE, Items, Run, Step, lazy
+from recordio.pipeline.steps import Items, Run, Step, Threaded, grace_left, lazy
 from recordio.pipeline.streams import Passing
+from recordio.threads import Daemon
 
 Item = TypeVar("Item")
 
 
-class _Prefetcher:
+class _Prefetcher(Threaded):
     """Only SimpleQueues pass between the threads: they are safe in finalizers and under Ctrl-C."""
 
     def __init__(self, source: Generator[Any, None, None], room: int, weigh: Callable[[Any], int]):
@@ -22,26 +24,24 @@ class _Prefetcher:
         self._weigh = weigh
         self._ready: SimpleQueue[tuple[Any, int, BaseException | None]] = SimpleQueue()
         self._freed: SimpleQueue[int] = SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._working: threading.Thread | None = None
+        self._thread: Daemon | None = None
+        self._working: Daemon | None = None
         self._closed = False
 
     def take(self) -> Any:
         """The next item, or None at the end."""
         if self._working is None and not self._closed:
-            self._thread = self._working = threading.Thread(
-                target=self._work, args=(self._thread,), name="recordio-prefetch", daemon=True
-            )
+            self._thread = self._working = Daemon("recordio-prefetch", self._work, self._thread)
             self._thread.start()
         item, weight, error = self._ready.get()
-        if error:
+        if error is not None:
             raise error
         self._freed.put(weight)
         return item
 
-    def _work(self, previous: threading.Thread | None) -> None:
+    def _work(self, previous: Daemon | None) -> None:
         if previous:
-            previous.join()
+            previous.wait()
         try:
             while self._working is threading.current_thread():
                 if self._room <= 0 or not self._freed.empty():
@@ -56,18 +56,27 @@ class _Prefetcher:
             if self._closed:
                 self._source.close()
         except BaseException as error:
-            self._ready.put((None, 0, error))
+            if self._closed:  # Nobody will see it, and its frames would keep the sources open.
+                traceback.clear_frames(error.__traceback__)
+            else:
+                self._ready.put((None, 0, error))
 
-    def rest(self) -> None:
+    def _dismiss(self) -> None:
         self._working = None
         self._freed.put(0)
-        thread = self._thread
-        if thread and thread.is_alive() and thread is not threading.current_thread():
-            thread.join(GRACE)
 
-    def close(self) -> None:
+    def rest(self) -> None:
+        self._dismiss()
+        if self._thread:
+            self._thread.wait(grace_left())
+
+    def halt(self) -> None:
         self._closed = True
         self._ready.put((None, 0, InvalidError("The iterator was closed.")))
+        self._dismiss()
+
+    def close(self) -> None:
+        self.halt()
         self.rest()
 
 
@@ -94,7 +103,7 @@ class Prefetch(InPlace):
 
     def scan(self, run: Run, indices: range) -> Chunks:
         chunks = self.parent.scan(run, indices)
-        return prefetched(chunks, self.settings[0], run, lambda chunk: len(chunk[1]))
+        return prefetched(chunks, self.settings[0], run, lambda chunk: len(chunk[1]) or 1)
 
 
 class StreamPrefetch(Passing):

@@ -1,12 +1,15 @@
 """A worker in a child process."""
 
 import pickle
+import signal
+import warnings
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
 from recordio.children import Child, WorkerError, sendable
 from recordio.errors import InvalidTypeError
+from recordio.pipeline.reseeding import Seeds, new_seeds, reseed
 from recordio.pipeline.tasks import Call, Raised, Task, Worker
 
 
@@ -14,8 +17,15 @@ class ChildWorker:
     """Used by one thread at a time."""
 
     def __init__(self, task: Task) -> None:
+        self._task = task
+        self._seeds = new_seeds()
+        self._seeded = False
+        self._start()
+
+    def _start(self) -> None:
+        task = self._task
         try:
-            self._child = Child(partial(_serve, task), "daemon")
+            self._child = Child(partial(_serve, task, self._seeds), "daemon")
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise InvalidTypeError(
                 f"map(processes=) must pickle {task.name} and its hooks, and can't: {error}. "
@@ -23,8 +33,10 @@ class ChildWorker:
             ) from error
 
     def __call__(self, calls: list[Call] | None) -> Any:
-        self._child.send(calls)
         try:
+            if not self._seeded:
+                self._await_seeding()
+            self._child.send(calls)
             reply = self._child.receive()
         except ChildProcessError as death:
             place = f" on the records from position {calls[0][1]}" if calls else ""
@@ -32,6 +44,24 @@ class ChildWorker:
         if isinstance(reply, Raised):
             raise reply.error
         return reply
+
+    def _await_seeding(self) -> None:
+        try:
+            self._child.receive()
+        except ChildProcessError as death:
+            if str(death) != str(-signal.SIGALRM) or self._seeds.pop("torch", None) is None:
+                raise
+            warnings.warn(
+                "Another thread was drawing from torch's random generator when a map() process "
+                "forked, so that process has no torch seed of its own. If the function draws "
+                "random numbers, pass seed= to map() and draw from the generator that it gets.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            self._child.close()
+            self._start()
+            self._child.receive()
+        self._seeded = True
 
     def kill(self) -> None:
         self._child.kill()
@@ -44,7 +74,9 @@ class ChildWorker:
             self._child.close()
 
 
-def _serve(task: Task, pipe: Connection) -> None:
+def _serve(task: Task, seeds: Seeds, pipe: Connection) -> None:
+    reseed(seeds)
+    pipe.send(None)
     worker, broken = None, None
     try:
         worker = Worker(task)

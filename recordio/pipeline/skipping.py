@@ -1,5 +1,7 @@
 """Rows that have no record: whether that ends the loop, and the list of those skipped."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -19,6 +21,7 @@ class SkipLog:
         return {**vars(self), "errors": {}}
 
     def add(self, key: Hashable, error: Exception) -> None:
+        _drop_frames(error)
         if key in self.errors:
             return
         self.errors[key] = error
@@ -40,13 +43,31 @@ class CappedSkipLog(SkipLog):
         import logging
 
         if key in self.errors:
+            _drop_frames(error)
             return
         if self._cap is not None and len(self.errors) >= self._cap:
             error.add_note(f"More than max_errors={self._cap} records have failed.")
             raise error
+        notes = getattr(error, "__notes__", [])
+        place = " ".join(notes[-1:])
+        if story := "".join(traceback.format_tb(error.__traceback__)).rstrip():
+            notes.insert(-1, f"It was raised at:\n{story}")
+        _drop_frames(error)
         self.errors[key] = error
-        place = " ".join(getattr(error, "__notes__", [])[-1:])
         logging.getLogger("recordio").warning("Skipped a record: %r. %s", error, place)
+
+
+def _drop_frames(error: BaseException) -> None:
+    """A traceback keeps its frames and their callers' alive, and with them whole batches."""
+    waiting: list[BaseException | None] = [error]
+    seen = {id(sys.exception())}  # The loop may run inside the user's `except`.
+    while waiting:
+        inner = waiting.pop()
+        if inner is not None and id(inner) not in seen:
+            seen.add(id(inner))
+            BaseException.with_traceback(inner, None)
+            waiting += inner.__cause__, inner.__context__
+            waiting += inner.exceptions if isinstance(inner, BaseExceptionGroup) else ()
 
 
 class Failure(NamedTuple):

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -19,8 +20,24 @@ Value = TypeVar("Value")
 Items = Generator[tuple[Any, Any], None, None]
 """Records, each with the state after it."""
 
-# How long leaving a loop waits for a user's function that is still running, in seconds.
+# How long leaving a loop waits, in all, for users' functions that are still running, in seconds.
 GRACE = 2.0
+_leaving = threading.local()
+
+
+def within_grace(call: Callable[[], None]) -> None:
+    """Make a call in which all waits for users' functions share one `GRACE`."""
+    outer = getattr(_leaving, "deadline", None)
+    try:
+        _leaving.deadline = time.monotonic() + GRACE if outer is None else outer
+        call()
+    finally:
+        _leaving.deadline = outer
+
+
+def grace_left() -> float:
+    deadline = getattr(_leaving, "deadline", None)
+    return GRACE if deadline is None else max(deadline - time.monotonic(), 0)
 
 
 class lazy(Generic[Value]):
@@ -69,6 +86,14 @@ class Resource(Protocol):
     def close(self) -> None: ...
 
 
+class Threaded:
+    """A resource with threads of its own."""
+
+    def halt(self) -> None:
+        """Begin to close: start no more work, and wait for nothing."""
+        raise NotImplementedError
+
+
 Held = TypeVar("Held", bound=Resource)
 
 
@@ -115,23 +140,38 @@ class Run:
 
     def release(self, key: Any) -> None:
         resource = self._resources.held.pop(key, None)
-        if resource and not self.exiting() and not self.forked:
+        if resource is not None and not self.exiting() and not self.forked:
             resource.close()
 
     def rest(self) -> None:
-        for resource in list(self._resources.held.values()):
+        within_grace(self._rest)
+
+    def _rest(self) -> None:
+        for resource in self._resources.held.copy().values():
             resource.rest()
 
-    def close(self) -> None:
+    def close(self, source: Generator[Any, None, None] | None = None) -> None:
+        """End the run, and first the generator that reads from it, if there is one."""
+        if self.exiting():
+            return
+        # All halt before any is waited for, so that their running functions end side by side.
+        for resource in () if self.forked else self._resources.held.copy().values():
+            if isinstance(resource, Threaded):
+                resource.halt()
+        within_grace(lambda: self._close(source))
+
+    def _close(self, source: Generator[Any, None, None] | None) -> None:
         # Oldest first: a prefetching thread must end before the workers that it waits for.
         held = self._resources.held
         try:
+            if source is not None:
+                source.close()
             while held:
                 self.release(next(iter(held.copy()), None))
         finally:
             self._resources.closed = True
             if held:
-                self.close()
+                self._close(None)
 
 
 class Step:

@@ -1,7 +1,6 @@
 """A split's plan, laid end to end: each piece of a shard is a slot, with its range of positions."""
 
 import hashlib
-from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -11,6 +10,7 @@ from recordio.planner import FileInstruction, Pieces, cut_at_shards
 from recordio.reading.shards import Catalog
 from recordio.reading.source import Location, Positions
 from recordio.splits import Resolver, Split, split_text
+from recordio.threads import lazy
 
 
 class Selection:
@@ -71,7 +71,7 @@ class Selection:
             filenames += self.catalog.filenames(split, whole.shard[list(group)].tolist())
         return pieces.instructions(filenames)
 
-    @cached_property
+    @lazy
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         columns = (column.tolist() for column in self.pieces[:3])

@@ -2,7 +2,6 @@
 
 import errno
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from recordio.errors import CorruptionError, StorageError, UnsupportedError
 from recordio.format import shard
 from recordio.format.digest import Hasher
 from recordio.storage.files import File, LocalFile
+from recordio.threads import lazy
 
 BLOCK = 2**21
 
@@ -42,7 +42,7 @@ class Remains:
             return bytes(end - offset)
         return self.read(offset, middle - offset) + self.read(middle, end - middle)
 
-    @cached_property
+    @lazy
     def front_header(self) -> shard.Header | None:
         try:
             return shard.read_header(self.path, self.size, self.read)
@@ -61,7 +61,7 @@ class Remains:
         except CorruptionError:
             return None
 
-    @cached_property
+    @lazy
     def offsets_hold(self) -> bool:
         if not self.trailer:
             return False

@@ -8,12 +8,8 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from recordio.threads import SpareThreads
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
+from recordio.threads import Job, SpareThreads
 
 _BLOCK = 2**21
 _EARLY_SYNC_EVERY = 2**23
@@ -22,7 +18,7 @@ _sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)
 if _sync_file_range:
     _sync_file_range.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
 
-_early_syncs: "set[Future[None]]" = set()
+_early_syncs: set[Job[None]] = set()
 os.register_at_fork(after_in_child=_early_syncs.clear)
 
 
@@ -48,7 +44,7 @@ class Appender:
         os.ftruncate(self._descriptor, keep)
         self.size = self._synced = self._started = self._early_at = keep
         self._thread = SpareThreads(1, "recordio-sync")
-        self._early: Future[None] | None = None
+        self._early: Job[None] | None = None
 
     def append(self, data: bytes) -> None:
         view = memoryview(data)
@@ -71,7 +67,7 @@ class Appender:
             self._early, self._early_at = self._thread.submit(self._sync_or_cut), end
             if self._early:
                 _early_syncs.add(self._early)
-                self._early.add_done_callback(_early_syncs.discard)
+            _early_syncs.difference_update([sync for sync in _early_syncs.copy() if sync.done()])
 
     def _await_early_sync(self) -> None:
         """The kernel reports a failure only once, so that sync's is ours."""
@@ -107,8 +103,8 @@ class Appender:
 def await_early_syncs() -> None:
     """One outlives a writer that is dropped, and may yet cut the file that another is to resume."""
     for sync in _early_syncs.copy():
-        with suppress(Exception):  # if it was cancelled
-            sync.exception()
+        sync.wait()
+        _early_syncs.discard(sync)
 
 
 def sync_folder(folder: str) -> None:

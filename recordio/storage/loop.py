@@ -6,14 +6,34 @@ import ctypes
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
+
+from recordio.threads import Daemon, Outcome
 
 Result = TypeVar("Result")
 
 MOST_REQUESTS = 64
 _IDLE_SECONDS = 0.5
+
+
+class Reply(Outcome[Result]):
+    """What a coroutine on the loop comes to."""
+
+    task: "asyncio.Task[Result]"
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__()
+        self._loop = loop
+
+    def cancel(self) -> None:
+        if not self.done():
+            self._loop.call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        if not self.done():
+            self.task.cancel()
 
 
 class Loop:
@@ -25,27 +45,38 @@ class Loop:
         self.clients: dict[str, Any] = {}
         self.closers: list[Callable[[], Awaitable[Any]]] = []
         self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self._thread: Daemon | None = None
         self._running = False
         self._pending = 0
         self._timer: asyncio.TimerHandle | None = None
 
-    def submit(self, work: Coroutine[Any, Any, Result]) -> "Future[Result]":
+    def submit(self, work: Coroutine[Any, Any, Result]) -> Reply[Result]:
+        reply: Reply[Result] = Reply(self.loop)
         with self._lock:
-            self._pending += 1
             if not self._running:
-                self._running = True
-                self._thread = threading.Thread(
-                    target=self._run, args=(self._thread,), name="recordio-requests", daemon=True
-                )
-                self._thread.start()
-        future = asyncio.run_coroutine_threadsafe(work, self.loop)
-        future.add_done_callback(lambda _: self.loop.call_soon_threadsafe(self._finished))
-        return future
+                thread = Daemon("recordio-requests", self._run, self._thread)
+                thread.start()
+                self._thread, self._running = thread, True
+            self._pending += 1
+        self.loop.call_soon_threadsafe(self._begin, work, reply)
+        return reply
 
-    def _run(self, before: threading.Thread | None) -> None:
+    def _begin(self, work: Coroutine[Any, Any, Result], reply: Reply[Result]) -> None:
+        def finish(task: "asyncio.Task[Result]") -> None:
+            reply.take_from(task.result)
+            del reply.task
+            self._finished()
+
+        reply.task = self.loop.create_task(work)
+        reply.task.add_done_callback(finish)
+
+    def _run(self, before: Daemon | None) -> None:
+        with self._lock:
+            # If Ctrl-C cut its start short, the next request starts another.
+            if self._thread is not threading.current_thread():
+                return
         if before:
-            before.join()
+            before.wait()
         with ThreadPoolExecutor(MOST_REQUESTS, "recordio-requests") as executor:
             self.loop.set_default_executor(executor)
             self.loop.run_forever()
@@ -68,7 +99,7 @@ class Loop:
         thread = self._thread
         if thread and self._running:
             self.loop.call_soon_threadsafe(self._stop_if_idle)
-            thread.join(0.1)
+            thread.wait(0.1)
 
     async def close_clients(self) -> None:
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
@@ -91,7 +122,7 @@ def _close() -> None:
     if loop := _loops.get(os.getpid()):
         with suppress(Exception):
             if loop._running:
-                loop.submit(loop.close_clients()).result(5)
+                loop.submit(loop.close_clients()).wait(5)
             else:  # no thread can start at exit
                 loop.rest()
                 loop.loop.run_until_complete(loop.close_clients())

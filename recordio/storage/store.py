@@ -4,14 +4,13 @@ import asyncio
 import os
 import random
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from recordio.errors import CorruptionError, Error, InvalidTypeError, NotFoundError
 from recordio.storage.backends import BACKENDS, MOST_UNRANGED, Backend, RangeIgnoredError
 from recordio.storage.failures import may_pass, reply_of, translate
-from recordio.storage.loop import this_loop
+from recordio.storage.loop import Reply, this_loop
 from recordio.storage.urls import Url
 
 Result = TypeVar("Result")
@@ -39,7 +38,7 @@ class Store:
         backend: Backend = loop.clients[key]
         return backend
 
-    def _start(self, url: Url, attempt: Callable[[Backend], Awaitable[Result]]) -> "Future[Result]":
+    def _start(self, url: Url, attempt: Callable[[Backend], Awaitable[Result]]) -> Reply[Result]:
         return this_loop().submit(self._retrying(url, attempt))
 
     async def _retrying(self, url: Url, attempt: Callable[[Backend], Awaitable[Result]]) -> Result:
@@ -57,7 +56,7 @@ class Store:
             await asyncio.sleep(FIRST_PAUSE * 2 ** (attempts - 1) * _jitter.uniform(0.5, 1))
         raise failure
 
-    def start_read(self, url: Url, start: int, end: int, size: int) -> "Future[bytes]":
+    def start_read(self, url: Url, start: int, end: int, size: int) -> Reply[bytes]:
         """Exactly the bytes start:end of a file that should have `size`."""
 
         async def attempt(backend: Backend) -> bytes:
@@ -145,27 +144,27 @@ async def _size(backend: Backend, url: Url) -> int | None:
 class Request:
     """A range on its way. Dropping it cancels it; after a fork or a failure it is sent again."""
 
-    _future: "Future[bytes] | None" = None
+    _reply: Reply[bytes] | None = None
 
     def __init__(self, store: Store, url: Url, start: int, end: int, size: int) -> None:
         self.start, self.end = start, end
         self._what = store, url, size
         self._send()
 
-    def _send(self) -> "Future[bytes]":
+    def _send(self) -> Reply[bytes]:
         store, url, size = self._what
         self._process = os.getpid()
-        self._future = store.start_read(url, self.start, self.end, size)
-        return self._future
+        self._reply = store.start_read(url, self.start, self.end, size)
+        return self._reply
 
     def result(self) -> bytes:
-        future = self._future if self._process == os.getpid() else None
+        reply = self._reply if self._process == os.getpid() else None
         try:
-            return (future or self._send()).result()
+            return (reply or self._send()).result()
         except Error:
-            self._future = None
+            self._reply = None
             raise
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        if self._future and self._process == getpid():
-            self._future.cancel()
+        if self._reply and self._process == getpid():
+            self._reply.cancel()

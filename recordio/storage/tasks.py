@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from recordio.threads import Daemon
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -41,8 +43,8 @@ class Task(Generic[Result]):
         return task
 
     def _start(self) -> None:
-        self.error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, name="recordio-store", daemon=True)
+        self.error: BaseException | None = None
+        self._thread = Daemon("recordio-store", self._run)
         self._thread.start()
         self._process = os.getpid()
 
@@ -50,7 +52,7 @@ class Task(Generic[Result]):
         try:
             if call := self._call:
                 self._value = call()
-        except Exception as error:
+        except BaseException as error:
             self._traceback, self.error = error.__traceback__, error
         self._call = None
 
@@ -64,11 +66,11 @@ class Task(Generic[Result]):
 
     def wait(self) -> None:
         if not self.done or self._process == os.getpid():
-            self._thread.join()
+            self._thread.wait()
 
     def result(self) -> Result:
         self.wait()
-        if self.error:
+        if self.error is not None:
             # Each raise would otherwise add its frames, and keep all that they hold.
             raise self.error.with_traceback(self._traceback)
         return self._value
@@ -89,12 +91,12 @@ def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> l
                 return
             try:
                 results[number] = function(item)
-            except Exception:
+            except BaseException:
                 waiting.clear()
                 raise
 
-    tasks = [Task(work) for _ in range(min(len(waiting), _MOST_THREADS))]
     try:
+        tasks = [Task(work) for _ in range(min(len(waiting), _MOST_THREADS))]
         for task in tasks:
             task.wait()
     finally:
