@@ -10,6 +10,9 @@ from enum import Enum
 from itertools import islice
 from typing import Any
 
+from recordio.arguments import whole_number
+from recordio.errors import PositionError
+from recordio.pipeline.batching import Batch
 from recordio.pipeline.chain import Chain, wrap
 from recordio.pipeline.distributing import Distribute
 from recordio.pipeline.iterators import pack_state, unpack_state
@@ -71,3 +74,60 @@ def on_rank(pipeline: Chain, rank: int, world_size: int) -> Any:
         return step.replace(inputs=inputs)
 
     return wrap(placed(pipeline._step))
+
+
+def state_at(
+    pipeline: Chain, state: Mapping[str, Any] | None, step: int, epoch: int
+) -> dict[str, Any] | None:
+    step = whole_number("step", step)
+    root = pipeline._step
+    if not step:
+        return None
+    if isinstance(root, Node):
+        if step > root.end:
+            raise PositionError(f"Can't seek to step {step} of {root.end}.")
+        return pack_state(root.state_key, root.save(step))
+    done = 0
+    with closing(worker_steps(pipeline, None, 0, 1, epoch)) as steps:
+        for done, (_, after) in enumerate(steps, 1):
+            if done == step:
+                return after
+    raise PositionError(f"Can't seek to step {step} of {done}.")
+
+
+def is_at_end(pipeline: Chain, state: Mapping[str, Any]) -> bool:
+    """Whether the state is known to be after the last step. A stream's end can't be foreseen."""
+    step = pipeline._step
+    if not isinstance(step, Node) or state["fingerprint"] != step.state_key:
+        return False
+    node, index = step.restore(state["position"])
+    return index >= node.end
+
+
+def is_endless(pipeline: Chain) -> bool:
+    return pipeline._step.endless and getattr(pipeline._step, "length", None) is None
+
+
+def varies_by_epoch(pipeline: Chain) -> bool:
+    """Whether starting the same epoch again would repeat an order or random draws."""
+    mappers = (getattr(step, "mapper", None) for step in pipeline._step.walk())
+    return (
+        pipeline._step.endless
+        or any(step.name in ("shuffle", "mix") for step in pipeline._step.walk())
+        or any(mapper and mapper.task.seed is not None for mapper in mappers)
+    )
+
+
+def may_wait_for_input(pipeline: Chain) -> bool:
+    """Whether a source is a generator or the like, which may take any time to give a record."""
+    return any(not step.inputs and not isinstance(step, Node) for step in pipeline._step.walk())
+
+
+def record_count(pipeline: Chain) -> int | None:
+    """The records in one epoch, on all ranks together, if that is known without reading."""
+    step = pipeline._step
+    while step.batched and step.name in ("map", "prefetch"):
+        step = step.inputs[0]
+    if isinstance(step, Batch) and not step.parent.batched and step.length is not None:
+        return min(step.length * step.size, step.parent.end)
+    return step.length if isinstance(step, Node) and not step.batched else None

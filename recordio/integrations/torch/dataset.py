@@ -1,18 +1,24 @@
 """`PipelineDataset`: a pipeline for a loader that someone else makes."""
 
-from collections.abc import Generator, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Self
 
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from recordio.arguments import whole_number
+from recordio.errors import InvalidError
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.tensors import with_tensors
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.iterators import checked_state
 from recordio.pipeline.nodes import Node
-from recordio.pipeline.workers import SKIPPED, worker_steps
+from recordio.pipeline.resharding import calling_sharder, is_one_ranks_share, second_sharding
+from recordio.pipeline.workers import SKIPPED, varies_by_epoch, worker_steps
+
+# In place of a count of passes, once `set_epoch` has been called.
+_NAMED = -1
 
 
 class PipelineDataset(IterableDataset):
@@ -26,16 +32,23 @@ class PipelineDataset(IterableDataset):
         self, pipeline: Dataset | Stream, *, rank: int | None = None, world_size: int | None = None
     ) -> None:
         self._placement = Placement(pipeline, rank, world_size)
-        # In shared memory, so that it reaches persistent workers.
-        self._epoch = torch.zeros((), dtype=torch.int64, device="cpu").share_memory_()
+        # In shared memory, so that they reach persistent workers and come back from any.
+        self._epoch, self._unnamed_passes = (
+            torch.zeros((), dtype=torch.int64, device="cpu").share_memory_() for _ in range(2)
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._epoch.share_memory_()
+        self._unnamed_passes = state.get("_unnamed_passes", torch.tensor(0)).share_memory_()
 
     def set_epoch(self, epoch: int) -> None:
         """Give later loops the order and the random draws of this epoch."""
+        # A prepared DataLoader makes this call on every rank, before each loop.
+        if (sharder := calling_sharder()) and is_one_ranks_share(self._placement.placed()._step):
+            raise InvalidError(second_sharding(sharder))
         self._epoch.fill_(whole_number("epoch", epoch))
+        self._unnamed_passes.fill_(_NAMED)
 
     def __len__(self) -> int:
         return self._placement.length()
@@ -47,13 +60,35 @@ class PipelineDataset(IterableDataset):
             refuse_nested_processes(pipeline)
         if not isinstance(pipeline._step, Node):
             workers = 1  # a stream can't be divided, so the first worker runs it alone
-        return _WorkerIterator(pipeline, worker, workers, int(self._epoch))
+        on_start = self._count_pass if worker == 0 else None
+        return _WorkerIterator(pipeline, worker, workers, int(self._epoch), on_start)
+
+    def _count_pass(self) -> None:
+        if self._unnamed_passes == _NAMED:
+            return
+        self._unnamed_passes += 1
+        if self._unnamed_passes == 3 and varies_by_epoch(self._placement.pipeline):
+            warnings.warn(
+                "Every loop over this PipelineDataset has given the same batches, since nothing "
+                "calls its set_epoch(); Lightning, for one, never does. Use Loader, which moves "
+                "on by itself. If the same batches are meant, call set_epoch(0).",
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
 
 class _WorkerIterator:
     """One worker's steps. torchdata saves and loads its state."""
 
-    def __init__(self, pipeline: Dataset | Stream, worker: int, workers: int, epoch: int) -> None:
+    def __init__(
+        self,
+        pipeline: Dataset | Stream,
+        worker: int,
+        workers: int,
+        epoch: int,
+        on_start: Callable[[], None] | None,
+    ) -> None:
+        self._on_start = on_start
         self._pipeline = pipeline
         self._worker, self._workers = worker, workers
         self._epoch = epoch
@@ -67,6 +102,8 @@ class _WorkerIterator:
         if self._worker >= self._workers:
             raise StopIteration
         if self._steps is None:
+            if self._on_start and self._state is None:
+                self._on_start()
             # After a step of its own, all the other workers have their turn first.
             wait = self._worker if self._state is None else self._workers - 1
             self._steps = worker_steps(

@@ -1,21 +1,21 @@
-"""`Loader`: a pipeline on PyTorch's workers, with a state that follows the training loop."""
+"""`Loader`: a pipeline's batches as tensors, with a state that follows the training loop."""
 
 import copy
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import Any, Self
-
-from torch.utils.data import DataLoader
+from typing import TYPE_CHECKING, Any, Self
 
 from recordio.arguments import whole_number
-from recordio.errors import InvalidError, InvalidTypeError
+from recordio.errors import InvalidError, InvalidTypeError, PositionError
+from recordio.integrations.torch import lightning
+from recordio.integrations.torch.bookmark import Bookmark, Mark, saved_mark
+from recordio.integrations.torch.crew import Batches, Crew
+from recordio.integrations.torch.lookalikes import dataloader_part
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
-from recordio.integrations.torch.turns import Answer, Start, Steps, Turns, start_worker, unchanged
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.iterators import checked_state
 from recordio.pipeline.nodes import Node
-from recordio.pipeline.workers import SKIPPED
+from recordio.pipeline.workers import SKIPPED, is_at_end, state_at, varies_by_epoch
 
 _PIPELINE_DOES = {
     "batch_size": "batch() or distribute()",
@@ -31,8 +31,9 @@ _PIPELINE_DOES = {
 class Loader:
     """Yields a pipeline's batches as tensors, the same ones for any number of workers.
 
-    Each loop starts at the beginning of `epoch`, unless a state was just loaded. A loop that runs
-    to its end moves on to the next epoch, which has its own order and random draws.
+    Each loop starts at the beginning of `epoch`, unless it follows `load_state_dict` or `seek`. A
+    loop that takes the last batch moves on to the next epoch, which has its own order and random
+    draws. Lightning, Accelerate and Hugging Face's Trainer take a Loader as they take a DataLoader.
 
     Args:
         pipeline: A dataset or stream. With several ranks, it must use `distribute`.
@@ -57,111 +58,184 @@ class Loader:
                 f"Loader takes no {name}=. Use the pipeline's {_PIPELINE_DOES[name]}."
             )
         workers = whole_number("num_workers", num_workers)
-        self._workers = workers if isinstance(pipeline._step, Node) else min(workers, 1)
         if workers:
             refuse_nested_processes(pipeline)
-        hook = partial(start_worker, options.get("worker_init_fn"))
-        self._options = {**options, "worker_init_fn": hook}
-        self._loader = self._new_loader()
-        self._epoch = 0
-        self._state: dict[str, Any] | None = None
-        self._loaded = False
+        if not isinstance(pipeline._step, Node):
+            workers = min(workers, 1)
+        self._crew = Crew(self._placement, workers, options)
+        self._bookmark = Bookmark()
+        self._batches: Batches | None = None
         self._loop: object = None
         """Names the loop that may go on."""
-        self._answers: Iterator[Any] | None = None
+        self._named_epoch: int | None = None
+        """What `set_epoch` has said since the last batch."""
+        self._knows_epoch = False
+        self._restarts = 0
+        self._fit: lightning.Fit | None = None
+        self._fixed_epoch: int | None = None
 
-    def _new_loader(self) -> Any:
-        return DataLoader(
-            Steps(self._placement),
-            batch_size=None,
-            sampler=Turns(),
-            collate_fn=unchanged,
-            num_workers=self._workers,
-            **self._options,
-        )
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # Made on demand: a stored one would form a cycle, and keep a dropped loader's workers.
+            return dataloader_part(self, name)
 
     @property
     def epoch(self) -> int:
         """The epoch in progress, or the one that the next loop will run."""
-        return self._epoch
+        return (self._bookmark.mark if self._loop else self._next_start()).epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of another epoch. Naming the current one keeps a loaded state."""
-        if whole_number("epoch", epoch) != self._epoch:
-            self._go(int(epoch), None)
+        epoch = whole_number("epoch", epoch)
+        if epoch != self._bookmark.mark.epoch:
+            self._go(Mark(epoch))
+        self._named_epoch, self._knows_epoch = epoch, True
+
+    def seek(self, step: int) -> None:
+        """Have the next loop start at this step of `epoch`, counted from 0."""
+        now = self._bookmark.mark if self._loop else self._next_start()
+        self._go(Mark(now.epoch, state_at(self._placement.placed(), now.state, step, now.epoch)))
 
     def state_dict(self) -> dict[str, Any]:
         """What the loop has taken, not what workers have read ahead, as a small JSON value.
 
         It is the same on every rank, and loads under any number of ranks and workers.
         """
-        return {"epoch": self._epoch, "pipeline": copy.deepcopy(self._state)}
+        mark = self._fit.upcoming() if self._fit else self._bookmark.mark
+        return {"epoch": mark.epoch, "pipeline": copy.deepcopy(mark.state)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next loop go on from a saved state. One from other data is refused."""
-        if not isinstance(state, Mapping) or not {"epoch", "pipeline"} <= state.keys():
-            raise InvalidError(f"Expected what Loader.state_dict() returned, not {state!r:.80}.")
-        saved = state["pipeline"]
-        if saved is not None:
-            saved = checked_state(self._placement.pipeline._step.state_key, saved)
-        self._go(whole_number("epoch", state["epoch"]), saved)
-        self._loaded = True
-
-    def _go(self, epoch: int, state: dict[str, Any] | None) -> None:
-        self._stop()
-        self._epoch, self._state, self._loaded, self._loop = epoch, state, False, None
-
-    def _stop(self) -> None:
-        """Dropping DataLoader's iterator ends its workers. With none, the steps run here."""
-        self._answers = None
-        self._loader.dataset.close()
+        self._go(saved_mark(self._placement.pipeline, state))
+        self._fit, self._knows_epoch = None, True
 
     def __len__(self) -> int:
         return self._placement.length()
 
     def __iter__(self) -> Iterator[Any]:
         self._placement.placed()  # refuse here, rather than in every worker
-        self._go(self._epoch, self._state if self._loaded else None)
+        if self._fit and not self._fit.is_running:
+            self._fit = None
+        start = self._next_start()
+        self._notice_restart(start)
+        self._go(start)
         self._loop = object()
         return _Loop(self)
 
-    def _begin(self) -> Iterator[Any]:
-        start = Start(self._placement.place(), self._epoch, self._state, self._workers or 1)
-        if not self._workers and not self._loader.pin_memory:
-            # DataLoader would have nothing to do but add a third to a small batch's time.
-            steps: Steps = self._loader.dataset
-            return steps.begin(start, 0)
-        self._loader.sampler.start = start
-        answers: Iterator[Any] = iter(self._loader)
-        return answers
+    def _next_start(self) -> Mark:
+        mark = self._bookmark.mark
+        if self._bookmark.is_chosen:
+            return mark
+        if self._named_epoch is None:
+            if self._fit:
+                return self._fit.upcoming()
+            if mark.state and is_at_end(self._placement.pipeline, mark.state):
+                return mark.next_epoch
+        return Mark(mark.epoch)
 
-    def _take(self) -> Answer | None:
+    def _notice_restart(self, start: Mark) -> None:
+        """One look at the first batches is usual. A second restart is likely a training loop."""
+        if start.epoch != self._bookmark.mark.epoch or self._named_epoch is not None or self._fit:
+            self._restarts = 0
+        elif not self._bookmark.is_chosen:
+            self._restarts += 1
+            if self._restarts == 2 and varies_by_epoch(self._placement.pipeline):
+                warnings.warn(
+                    f"Loops over this Loader keep stopping early, so each starts epoch "
+                    f"{start.epoch} again, with the same batches. Keep one iter(loader) to go on "
+                    "where it stopped, or call loader.set_epoch(n) before each loop.",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+
+    def _begin_trainers_epoch(self, epoch: int) -> None:
+        """Lightning may name an epoch after it has begun its loop, so that loop must stay valid."""
+        loop = lightning.calling_loop()
+        if loop is None:
+            self.set_epoch(epoch)
+        elif not lightning.moves_through_epochs(loop):
+            if self._fixed_epoch is None:
+                self._fixed_epoch = self._bookmark.mark.epoch
+            self.set_epoch(self._fixed_epoch)
+        elif self._fit and self._fit.follows(loop):
+            self._move(self._fit.upcoming())
+        else:
+            self._fit = lightning.Fit(loop, self._placement.pipeline, self._bookmark)
+            mark = self._fit.first_mark(self, epoch)
+            self._fit.correct_counts()
+            if mark != self._bookmark.trail[0]:
+                self._move(mark)
+                if self._fit.takes_early:
+                    self._fit.retake_early_batch()
+
+    def _loop_from(self, step: int) -> Iterator[Any]:
+        """For `skip_first_batches`."""
+        if step and not self._knows_epoch:
+            warnings.warn(
+                f"Resuming at step {step} of epoch {self.epoch}, since nothing has named an epoch. "
+                "Call loader.set_epoch(epoch) first. Under Hugging Face's Trainer, upgrade "
+                "transformers, or make that call in a callback's on_epoch_begin.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         try:
-            if self._answers is None:
-                self._answers = self._begin()
-            answer: Answer | None = next(self._answers, None)
+            self.seek(step)
+        except PositionError as error:
+            if not isinstance(self._placement.pipeline._step, Node):
+                error.add_note(
+                    "A trainer can't count the epochs of a pipeline that has no length. End the "
+                    "pipeline with repeat(), which gives the same batches, and resume again."
+                )
+            raise
+        return iter(self)
+
+    def _go(self, mark: Mark) -> None:
+        self._move(mark)
+        self._loop = None
+
+    def _move(self, mark: Mark) -> None:
+        self._stop()
+        self._bookmark.move_to(mark)
+
+    def _stop(self) -> None:
+        batches, self._batches = self._batches, None
+        if batches:
+            batches.close()
+
+    def _take(self) -> Any:
+        try:
+            if self._batches is None:
+                self._batches = self._crew.batches(self._placement.place(), *self._bookmark.mark)
+            for record, state in self._batches:
+                if record is not SKIPPED:
+                    self._bookmark.advance(state)
+                    self._named_epoch = None
+                    return record
         except BaseException as error:
-            if self._workers:
+            if self._crew.workers:
                 # Workers end with DataLoader's iterator, which a kept traceback would keep alive.
                 traceback.clear_frames(error.__traceback__)
             self.close()  # persistent workers may be dead, or stuck in the interrupted step
             raise
-        if answer is None:
-            self._go(self._epoch + 1, None)
-        else:
-            self._state = answer.after.state
-        return answer
+        self._batches = self._loop = None
+        self._restarts = 0
+        self._bookmark.finish_epoch()
+        raise StopIteration
 
     def close(self) -> None:
         """End the workers now. The place is kept, and they start again when they are needed."""
         self._stop()
-        self._loader = self._new_loader()  # the old one holds any persistent workers
+        self._crew.dismiss()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_batches": None, "_loop": None, "_fit": None}
 
 
 class _Loop:
@@ -175,19 +249,20 @@ class _Loop:
         return self
 
     def __next__(self) -> Any:
-        while not self._ended:
-            if self._loader._loop is not self._name:
-                raise InvalidError(
-                    "This loop is over: its loader has since been given another state or epoch, "
-                    "or iterated again. Call iter(loader) for a new one."
-                )
-            answer = self._loader._take()
-            if answer is None:
-                self._ended = True
-            elif answer.record is not SKIPPED:
-                return answer.record
-        raise StopIteration
+        if self._ended:
+            raise StopIteration
+        if self._loader._loop is not self._name:
+            raise InvalidError(
+                "This loop is over: its loader has since been given another state or epoch, "
+                "or iterated again. Call iter(loader) for a new one."
+            )
+        try:
+            return self._loader._take()
+        except StopIteration:
+            self._ended = True
+            raise
 
     def __del__(self) -> None:
         if self._loader._loop is self._name:
+            self._loader._loop = None
             self._loader._stop()

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 _SHARED_TYPES = frozenset("?bBhHiIlLqQefdFD")
-# Below this, a worker's pipe is quicker than handing over a piece of shared memory.
-_PIPED_BYTES = 64 << 10
+_TEXT = frozenset([str, bytes])
 
 
 def tensor_of(array: Any) -> Any:
@@ -28,35 +27,25 @@ def tensor_of(array: Any) -> Any:
     return torch.from_numpy(array)
 
 
-class _Piped:
-    """Leaves a worker as an array, and arrives as a tensor."""
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tensor_of, (self._array,)
+def to_tensor(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray | np.generic):
+        return tensor_of(leaf)
+    # A view of a shard can't leave a worker, and the batches must not depend on there being one.
+    return bytes(leaf) if type(leaf) is memoryview else leaf
 
 
-def tensor_on_arrival(array: Any) -> Any:
-    # The queue pickles later, on a thread, and a user's function may reuse its buffer by then.
-    return _Piped(array.copy()) if array.nbytes < _PIPED_BYTES else tensor_of(array)
-
-
-def with_tensors(value: Any, convert: Callable[[Any], Any] = tensor_of) -> Any:
-    kind = type(value)
-    if kind is str or kind is bytes:
-        return value
-    if isinstance(value, np.ndarray | np.generic):
-        return convert(value)
+def with_tensors(value: Any, convert: Callable[[Any], Any] = to_tensor) -> Any:
+    """A copy of the nesting, with each leaf converted. A list of text counts as one leaf."""
     if isinstance(value, dict):
         converted = value.copy()
         for key, item in value.items():
             converted[key] = with_tensors(item, convert)
         return converted
+    kind = type(value)
+    if kind is list and _TEXT.issuperset(map(type, value)):
+        return convert(value.copy())
     if kind is list or kind is tuple:
         return kind([with_tensors(item, convert) for item in value])
     if isinstance(value, tuple) and hasattr(kind, "_make"):
         return kind._make([with_tensors(item, convert) for item in value])
-    # A view of a shard can't leave a worker, and the batches must not depend on there being one.
-    return bytes(value) if kind is memoryview else value
+    return convert(value)

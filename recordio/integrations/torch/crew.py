@@ -1,0 +1,124 @@
+"""Runs a pipeline on DataLoader's workers, and puts their steps back in order."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from recordio.integrations.torch.ranks import Place, Placement
+from recordio.integrations.torch.shared_memory import Slots
+from recordio.integrations.torch.tensors import with_tensors
+from recordio.integrations.torch.worker_protocol import (
+    Parcel,
+    Start,
+    State,
+    Steps,
+    Turn,
+    start_worker,
+    unchanged,
+)
+from recordio.pipeline.workers import worker_steps
+
+Batches = Generator[tuple[Any, State], None, None]
+"""Steps as tensors, each with the state after it."""
+
+
+class _Turns:
+    """The sampler. It has no end: a worker says when the pipeline has reached its own."""
+
+    start: Start
+    free_slots: list[list[int]]
+    """For each worker. A slot is free again once the loop has taken all of its parcel."""
+
+    def __iter__(self) -> Iterator[Turn]:
+        start, free_slots = self.start, self.free_slots
+        for number in itertools.count():
+            free = free_slots[number % start.workers]
+            first = start if number < start.workers else None
+            yield Turn(number, first, free.pop() if free else None)
+
+
+class Crew:
+    """Worker w of W makes steps w, w + W and so on. With no workers, this process makes them."""
+
+    def __init__(self, placement: Placement, workers: int, options: dict[str, Any]) -> None:
+        self._placement = placement
+        self.workers = workers
+        hook = partial(start_worker, options.get("worker_init_fn"))
+        self._options = {**options, "worker_init_fn": hook}
+        checked = self._new_loader(None)
+        self._in_this_process = not workers and not checked.pin_memory
+        self._persistent = checked.persistent_workers
+        # The turns that DataLoader keeps in flight, the parcel in use, and one that came early.
+        self._slots_each = (checked.prefetch_factor or 0) + 2
+        self._kept: dict[int, Any] = {}
+        """The DataLoader that holds persistent workers, by process: a fork needs its own."""
+
+    def _new_loader(self, slots: Slots | None) -> Any:
+        return DataLoader(
+            Steps(self._placement, slots),
+            batch_size=None,
+            sampler=_Turns(),
+            collate_fn=unchanged,
+            num_workers=self.workers,
+            **self._options,
+        )
+
+    def batches(self, place: Place, epoch: int, state: State | None) -> Batches:
+        """Closing the generator ends the workers, unless they are persistent."""
+        if self._in_this_process:
+            return self._from_this_process(place, epoch, state)
+        return self._from_workers(Start(place, epoch, state, self.workers or 1))
+
+    def _from_this_process(self, place: Place, epoch: int, state: State | None) -> Batches:
+        with closing(worker_steps(self._placement.placed(place), state, 0, 1, epoch)) as steps:
+            for record, after in steps:
+                yield with_tensors(record), after
+
+    def _from_workers(self, start: Start) -> Batches:
+        loader = self._kept.get(os.getpid())
+        if loader is None:
+            count = self.workers * self._slots_each
+            loader = self._new_loader(Slots.create(count) if count else None)
+            if self._persistent:
+                self._kept[os.getpid()] = loader
+        each = self._slots_each
+        free = [list(range(n * each, (n + 1) * each)) for n in range(start.workers)]
+        loader.sampler.start, loader.sampler.free_slots = start, free
+        parcels = iter(loader)
+        waiting: list[deque[Parcel]] = [deque() for _ in free]
+
+        def steps_of(worker: int) -> Batches:
+            while True:
+                while not waiting[worker]:
+                    parcel = next(parcels)
+                    if parcel.label.turn.slot is not None:
+                        waiting[parcel.label.turn.number % start.workers].append(parcel)
+                records, label = waiting[worker].popleft()
+                records.reverse()
+                for state in label.states:
+                    yield records.pop(), state
+                if label.error is not None:
+                    label.error.reraise()
+                if label.is_last:
+                    return
+                assert label.turn.slot is not None
+                free[worker].append(label.turn.slot)
+
+        try:
+            yield from map(next, itertools.cycle([steps_of(n) for n in range(start.workers)]))
+        finally:
+            parcels = iter(())  # DataLoader ends its workers when its iterator is dropped
+            loader.dataset.close()
+
+    def dismiss(self) -> None:
+        """End persistent workers. They start again when they are needed."""
+        self._kept.pop(os.getpid(), None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}}
