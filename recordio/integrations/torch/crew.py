@@ -11,7 +11,7 @@ from typing import Any
 from torch.utils.data import DataLoader
 
 from recordio.integrations.torch.ranks import Place, Placement
-from recordio.integrations.torch.shared_memory import Slots
+from recordio.integrations.torch.shared_memory import Slots, out_of_slot
 from recordio.integrations.torch.tensors import with_tensors
 from recordio.integrations.torch.worker_protocol import (
     Parcel,
@@ -102,7 +102,7 @@ class Crew:
                 records, label = waiting[worker].popleft()
                 records.reverse()
                 for state in label.states:
-                    yield records.pop(), state
+                    yield with_tensors(records.pop(), out_of_slot), state
                 if label.error is not None:
                     label.error.reraise()
                 if label.is_last:

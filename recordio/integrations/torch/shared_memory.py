@@ -1,7 +1,7 @@
 """Carries arrays from a worker to the training process, through shared memory that is reused.
 
 PyTorch makes a new piece of shared memory for each tensor, which takes ten times as long as
-reading a small batch. Here a worker copies arrays into a slot, and unpickling copies them out.
+reading a small batch. Here a worker copies arrays into a slot, and the loop copies them out.
 """
 
 import itertools
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from recordio.integrations.torch.tensors import tensor_of, to_tensor
+from recordio.integrations.torch.tensors import has_torch_type, tensor_of, to_tensor
 
 SLOT_BYTES = 4 << 20
 # An array that finds no room in the slot goes through the pipe if it is smaller than this.
@@ -56,18 +56,39 @@ def _in_spawned_worker(number: int, duplicate: Any) -> Slots:
     return Slots(number, duplicate.detach())
 
 
-def _copy_out(number: int, offset: int, dtype: Any, shape: tuple[int, ...]) -> Any:
-    return tensor_of(np.ndarray(shape, dtype, _by_number[number].memory, offset).copy())
+class _InSlot:
+    """Stands for an array until the loop takes its step, so that the copy is fresh in the cache."""
 
-
-class _OnArrival:
-    """Unpickles as the result of a call."""
-
-    def __init__(self, *call: Any) -> None:
-        self._call = call
+    def __init__(self, number: int, offset: int, dtype: Any, shape: tuple[int, ...]) -> None:
+        self._place = number, offset, dtype, shape
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._call[0], self._call[1:]
+        return _InSlot, self._place
+
+    def _view(self) -> Any:
+        number, offset, dtype, shape = self._place
+        return np.ndarray(shape, dtype, _by_number[number].memory, offset)
+
+    def copy(self) -> Any:
+        return tensor_of(self._view().copy())
+
+    def pin_memory(self) -> Any:
+        """DataLoader calls this on its own thread, if it was asked to pin."""
+        return tensor_of(self._view()).pin_memory()
+
+
+def out_of_slot(leaf: Any) -> Any:
+    return leaf.copy() if type(leaf) is _InSlot else leaf
+
+
+class _Piped:
+    """Leaves a worker as an array, and arrives as a tensor."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tensor_of, (self._array,)
 
 
 class SlotFiller:
@@ -99,13 +120,13 @@ class SlotFiller:
         offset, dtype, size = self._offset, array.dtype, array.nbytes
         size += -size % _ALIGNMENT
         self.size += size
-        if dtype.kind in "biufc" and offset + size <= self._end:
+        if has_torch_type(dtype) and offset + size <= self._end:
             np.ndarray(array.shape, dtype, self._slots.memory, offset)[...] = array
             self._offset += size
-            return _OnArrival(_copy_out, self._slots.number, offset, dtype, array.shape)
+            return _InSlot(self._slots.number, offset, dtype, array.shape)
         if size >= _PIPED_BYTES and isinstance(tensor := tensor_of(array), torch.Tensor):
             return tensor.share_memory_()
-        return _OnArrival(tensor_of, array.copy())
+        return _Piped(array.copy())
 
 
 def _as_array(tensor: Any) -> Any:

@@ -10,10 +10,14 @@ _SHARED_TYPES = frozenset("?bBhHiIlLqQefdFD")
 _TEXT = frozenset([str, bytes])
 
 
+def has_torch_type(dtype: Any) -> bool:
+    return dtype.char in _SHARED_TYPES and dtype.isbuiltin != 2
+
+
 def tensor_of(array: Any) -> Any:
     """A tensor on the array's own memory. Text, dates and the like stay as they are."""
     borrowed, dtype = None, array.dtype
-    if dtype.char not in _SHARED_TYPES or dtype.isbuiltin == 2:
+    if not has_torch_type(dtype):
         # bfloat16 and its kin come from ml_dtypes, under the names that PyTorch gives them.
         borrowed = getattr(torch, dtype.name, None)
         if not isinstance(borrowed, torch.dtype) or not borrowed.is_floating_point:
