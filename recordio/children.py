@@ -49,11 +49,11 @@ class Child:
                 )
                 self.send(serve)
             else:
-                self._process = multiprocessing.Process(
+                process = self._process = _context().Process(
                     target=_live, args=(serve, theirs), name="recordio", daemon=start == "daemon"
                 )
-                self._process.start()
-                self.handles.append(self._process.sentinel)
+                process.start()
+                self.handles.append(process.sentinel)
 
     def send(self, message: Any) -> None:
         with suppress(ConnectionError):  # the next `receive` says that it died
@@ -88,6 +88,12 @@ class Child:
                 return self._process.wait()
         self._process.join()
         return self._process.exitcode
+
+
+def _context() -> Any:
+    """Not the default context, which would fix a start method that the user may yet set."""
+    method = multiprocessing.get_start_method(allow_none=True)
+    return multiprocessing.get_context(method or multiprocessing.get_all_start_methods()[0])
 
 
 def _begin() -> None:

@@ -17,6 +17,7 @@ from recordio.pipeline.nodes import (
     Node,
     Pending,
     Rows,
+    Skips,
     as_rows,
     deferring,
     name_record,
@@ -108,6 +109,10 @@ class Batch(Node):
         return whole + bool(rest and not self._drop)
 
     @lazy
+    def cycle(self) -> int:
+        return -(-self.parent.cycle // self.size) if self.length is None else self.length
+
+    @lazy
     def chunk(self) -> int:
         return 1
 
@@ -169,7 +174,7 @@ class Batch(Node):
         return finish
 
     def read_ahead(self, run: Run, indices: range) -> Chunks:
-        epoch, following = run.epoch, None
+        epoch, following, skips = run.epoch, None, Skips(self, indices, run)
         for index in indices:
             wait = following or self.begin(index, epoch, epoch, run)
             after = index + indices.step
@@ -178,6 +183,8 @@ class Batch(Node):
             batch = wait()
             if type(batch) is not Failure:
                 yield index, [batch]
+            else:
+                yield from skips.settle(index, batch)
 
     def locate(self, row: Rows) -> list[Any]:
         ((index, epoch, order),) = row.each()
@@ -228,6 +235,7 @@ class FullBatch(Step):
         size, collator = self.settings[0], self._collator
         direct = node.collates and collator.function is None
         held: dict[int, Any] = {}
+        skips = Skips(node, range(index, node.end), run)
         while (stop := index + size - len(held)) <= node.end:
             rows = Rows(np.arange(index, stop, dtype=np.int64), run.epoch, run.epoch)
             batch = collator.from_engine(node, rows) if direct and not held else None
@@ -235,7 +243,7 @@ class FullBatch(Step):
                 records, failures = node.start(rows, run)()
                 for row, record in enumerate(records):
                     if row in failures:
-                        failures[row].settle()
+                        skips.settle(index + row, failures[row])
                     else:
                         held[index + row] = record
             index = stop

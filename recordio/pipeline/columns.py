@@ -19,7 +19,7 @@ class Unbatch(FlatMap):
         self.settings, self._origin = (), "a batch"
 
     def __repr__(self) -> str:
-        return f"{self.inputs[0]!r}.unbatch()"
+        return f"{self._shown_inputs()[0]}.unbatch()"
 
 
 class _RowsOf:

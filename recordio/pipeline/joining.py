@@ -1,18 +1,22 @@
-"""Steps with several inputs: side by side, and end to end."""
+"""`zip`: the records of several inputs, side by side."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from recordio.errors import InvalidError
+from recordio.pipeline.concatenating import Concat, StreamConcat, shared_spec
+from recordio.pipeline.droughts import MANY_DROPPED, warn_of_dropping
+from recordio.pipeline.gaps import GAP, may_skip, untraceable, with_gaps
 from recordio.pipeline.nodes import Fetched, Node, Pending, Rows
-from recordio.pipeline.routing import Route, Router
 from recordio.pipeline.skipping import Failure
-from recordio.pipeline.specs import merged, spec_of
+from recordio.pipeline.specs import spec_of
 from recordio.pipeline.steps import Items, Run, Step, lazy
 from recordio.reading.source import Positions
+
+__all__ = ["Concat", "StreamConcat", "StreamZip", "Zip", "shared_spec"]
 
 Names = tuple[str, ...]
 
@@ -43,7 +47,7 @@ class Zip(Node):
     def length(self) -> int | None:
         return min((node.length for node in self.inputs if node.length is not None), default=None)
 
-    @property
+    @lazy
     def limited(self) -> bool:
         return all(node.limited for node in self.inputs if node.end == self.end)
 
@@ -94,9 +98,36 @@ class StreamZip(Step):
         self._strict = strict
 
     def stream(self, run: Run, state: Any) -> Items:
+        if not may_skip(self):
+            return self._rows(run, state, gapped=False)
+        return self._whole_rows(run, state)
+
+    def with_gaps(self, run: Run, state: Any) -> Items:
+        return self._rows(run, state, gapped=True)
+
+    def _whole_rows(self, run: Run, state: Any) -> Items:
+        """A skipped record takes its row with it, as in a zip of datasets."""
+        logs, dropped = untraceable(self), 0
+        for item in self.with_gaps(run, state):
+            if logs and any(log.errors for log in logs):
+                logs = []
+                warnings.warn(
+                    "A record was skipped in one input of zip(), at a place that can't be told, so "
+                    "the inputs may no longer line up. Put zip() before filter(), batch() and the "
+                    "like, or skip in a map() after it. Convert compressed TFRecord files first.",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+            if item is not GAP:
+                dropped = 0
+                yield item
+            elif (dropped := dropped + 1) == MANY_DROPPED and self.endless:
+                warn_of_dropping("zip()")
+
+    def _rows(self, run: Run, state: Any, gapped: bool) -> Items:
         runs = [run.child(run.epoch) for _ in self.inputs]
         states = state or [None] * len(runs)
-        sides = [step.stream(*at) for step, *at in zip(self.inputs, runs, states, strict=True)]
+        sides = [with_gaps(*side) for side in zip(self.inputs, runs, states, strict=True)]
         while True:
             items = []
             for side in sides:
@@ -106,6 +137,9 @@ class StreamZip(Step):
                 items.append(item)
             if len(items) < len(sides):
                 break
+            if gapped and any(item is GAP for item in items):
+                yield GAP
+                continue
             records, states = zip(*items, strict=True)
             yield _joined(self.settings, records), states
         ended = len(items)
@@ -120,61 +154,3 @@ class StreamZip(Step):
 
     def spec(self) -> Any:
         return _joined(self.settings, map(spec_of, self.inputs))
-
-
-class Concat(Router):
-    name = "concat"
-
-    def __init__(self, inputs: Sequence[Node]) -> None:
-        super().__init__(*inputs)
-
-    @lazy
-    def starts(self) -> Positions:
-        return np.array([0, *accumulate(node.end for node in self.inputs[:-1])], np.int64)
-
-    @lazy
-    def length(self) -> int | None:
-        last = self.inputs[-1].length
-        return None if last is None else int(self.starts[-1]) + int(last)
-
-    @property
-    def limited(self) -> bool:
-        return bool(self.inputs[-1].limited)
-
-    @property
-    def boundaries(self) -> Positions:
-        parts = zip(self.inputs, self.starts, strict=True)
-        return np.unique(np.concatenate([node.boundaries + start for node, start in parts]))
-
-    def route(self, rows: Rows) -> Iterator[Route]:
-        owners = self.starts.searchsorted(rows.positions, "right") - 1
-        for index in np.unique(owners).tolist():
-            at = np.flatnonzero(owners == index)
-            inner = rows.take(at)
-            yield index, at, inner.moved(inner.positions - self.starts[index])
-
-    def spec(self) -> Any:
-        return shared_spec(self.inputs)
-
-
-class StreamConcat(Step):
-    name = "concat"
-
-    def __init__(self, inputs: Sequence[Step]) -> None:
-        super().__init__(*inputs)
-
-    def stream(self, run: Run, state: Any) -> Items:
-        first, inner = state or (0, None)
-        for index in range(first, len(self.inputs)):
-            part = run.child(run.epoch)
-            for record, after in self.inputs[index].stream(part, inner if index == first else None):
-                yield record, (index, after)
-        run.limited = part.limited
-
-    def spec(self) -> Any:
-        return shared_spec(self.inputs)
-
-
-def shared_spec(inputs: Sequence[Step]) -> Any:
-    specs = [spec_of(step) for step in inputs if getattr(step, "length", None) != 0]
-    return merged(specs) if specs else None

@@ -2,21 +2,38 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError
-from recordio.pipeline.nodes import Chunks, Fetched, InPlace, Node, Pending, Rows, name_record
+from recordio.pipeline.nodes import (
+    NEVER,
+    Chunks,
+    Fetched,
+    InPlace,
+    Node,
+    Pending,
+    Rows,
+    Skips,
+    name_record,
+)
 from recordio.pipeline.pools import Pool, Work
 from recordio.pipeline.renaming import Renamer
 from recordio.pipeline.skipping import CappedSkipLog, Failure
 from recordio.pipeline.steps import Items, Run, Step, digest, lazy
 from recordio.pipeline.tasks import Call, Raised, Task, Worker
+from recordio.pipeline.weighing import weight_of
 
 # Records per message to a process: enough to spread its cost, few enough to keep all busy.
 _GROUP = 8
+# A map's results may be far smaller than its records. So where one fetch would hold this many
+# bytes of records, they are read and mapped a part at a time.
+_MOST_BYTES = 32 << 20
+_PART_BYTES = 8 << 20
+_FEW_ROWS = 4
 
 
 class Mapper:
@@ -108,10 +125,14 @@ class Mapper:
 class Map(InPlace):
     name = "map"
     same_records = False
+    frames = 3
+    _weight: int | None = None
+    """The bytes in one of the input's records, lately. It decides only how they are read."""
 
     def __init__(self, parent: Node, mapper: Mapper) -> None:
         super().__init__(parent, mapper.task.name)
         self.mapper = mapper
+        self.has_workers = parent.has_workers or mapper.workers > 0
         self.collates = parent.collates and isinstance(mapper.task.function, Renamer)
         self.skip_log = mapper.skip_log
         self.lossy = parent.lossy or mapper.skip_log is not None
@@ -137,29 +158,85 @@ class Map(InPlace):
         return function.on_batch(batch)
 
     def start(self, rows: Rows, run: Run) -> Pending:
+        count, weight = len(rows.positions), self._weight
+        if count > _FEW_ROWS and (weight is None or count * weight >= _MOST_BYTES):
+            return self._start_heavy(rows, weight, run)
         pending = self.parent.start(rows, run)
         if not self.mapper.workers:
             return lambda: self._submit(rows, pending(), run)()
         return self._submit(rows, pending(), run)
 
-    def _submit(self, rows: Rows, fetched: Fetched, run: Run) -> Pending:
+    def _start_heavy(self, rows: Rows, weight: int | None, run: Run) -> Pending:
+        if self.mapper.workers and self.parent.collates and weight:
+            # No function of the user's runs beneath, so each worker can read its own records.
+            share = len(rows.positions) // (4 * self.mapper.workers)
+            size = max(min(share, _PART_BYTES // weight), 1)
+            parts = [rows.take(slice(at, at + size)) for at in range(0, len(rows.positions), size)]
+            begun = [self.mapper.on_worker(partial(self._work, part, run), run) for part in parts]
+            return partial(_joined, begun)
+        head = self._next_part(rows, 0)
+        parts_begun = partial(self._in_parts, rows, head, [self.parent.start(head, run)], run)
+        return parts_begun() if self.mapper.workers else lambda: parts_begun()()
+
+    def _next_part(self, rows: Rows, first: int) -> Rows:
+        count, weight = len(rows.positions), self._weight
+        if weight is None:
+            count = _FEW_ROWS
+        elif count * weight >= _MOST_BYTES:
+            count = max(_PART_BYTES // weight, self.mapper.workers, 1)
+        return rows.take(slice(first, first + count))
+
+    def _in_parts(self, rows: Rows, part: Rows, reading: list[Pending], run: Run) -> Pending:
+        """Each part is read while the one before is mapped. Only the last is left unfinished."""
+        begun: list[Pending] = []
+        done = 0
+        while reading:
+            current, fetched = part, reading.pop()()
+            self._weigh(fetched[0])
+            done += len(current.positions)
+            if done < len(rows.positions):
+                part = self._next_part(rows, done)
+                reading.append(self.parent.start(part, run))
+            begun.append(self._submit(current, fetched, run))
+            if not self.mapper.workers:
+                begun[-1] = _finished(begun[-1])
+            elif len(begun) > 1:
+                begun[-2] = _finished(begun[-2])
+        return partial(_joined, begun)
+
+    def _weigh(self, records: list[Any]) -> None:
+        # It falls slowly, since one record says little of the others.
+        self._weight = max(weight_of(records[-1]), (self._weight or 0) * 7 // 8)
+
+    def _calls(self, rows: Rows, fetched: Fetched) -> tuple[list[int], list[Call]]:
+        """The rows that have a record, and the call for each."""
         records, failures = fetched
         keys, rank = rows.each(), self.rank
         good = [row for row in range(len(records)) if row not in failures]
-        calls = [(records[row], keys[row][0], keys[row][1], rank) for row in good]
+        return good, [(records[row], keys[row][0], keys[row][1], rank) for row in good]
+
+    def _submit(self, rows: Rows, fetched: Fetched, run: Run) -> Pending:
+        if len(rows.positions) > _FEW_ROWS:
+            self._weigh(fetched[0])
+        good, calls = self._calls(rows, fetched)
         workers = self.mapper.workers
         size = max(len(calls) // (4 * workers) if workers else len(calls), 1)
         waits = [self.mapper.begin(calls[at : at + size], run) for at in range(0, len(calls), size)]
+        return lambda: self._placed(rows, fetched, good, [r for wait in waits for r in wait()])
 
-        def finish() -> Fetched:
-            results = [result for wait in waits for result in wait()]
-            for row, result in zip(good, results, strict=True):
-                records[row] = result
-                if type(result) is Raised:
-                    failures[row] = self._failure(result, rows.take([row]))
-            return records, failures
+    def _work(self, rows: Rows, run: Run, worker: Callable[[list[Call]], list[Any]]) -> Fetched:
+        fetched = self.parent.start(rows, run)()
+        self._weigh(fetched[0])
+        good, calls = self._calls(rows, fetched)
+        return self._placed(rows, fetched, good, worker(calls) if calls else [])
 
-        return finish
+    def _placed(self, rows: Rows, fetched: Fetched, good: list[int], results: list[Any]) -> Fetched:
+        records, failures = fetched
+        for row, result in zip(good, results, strict=True):
+            records[row] = result
+            if type(result) is Raised:
+                failures[row] = self._failure(result, rows.take([row]))
+        return records, failures
 
     def _failure(self, raised: Raised, row: Rows) -> Failure:
         # Known by its origin, a bad record counts once however many epochs meet it.
@@ -167,7 +244,13 @@ class Map(InPlace):
         return self.mapper.failure(raised, row.positions.item(), repr(place), place)
 
     def scan(self, run: Run, indices: range) -> Chunks:
+        if self.lossy and indices.step > 1 and indices.stop >= NEVER:
+            return super().scan(run, indices)  # Only that keeps the turns of the input's skips.
+        return self._one_by_one(run, indices)
+
+    def _one_by_one(self, run: Run, indices: range) -> Chunks:
         epoch, rank, step = run.epoch, self.rank, indices.step
+        skips, given = Skips(self, indices, run), indices.start - step
         calls = (
             ((record, first + row * step, epoch, rank), first + row * step)
             for first, records in self.parent.scan(run, indices)
@@ -175,20 +258,40 @@ class Map(InPlace):
         )
         for result, index in self.mapper.in_order(calls, self.batched, run):
             if type(result) is Raised:
-                self._failure(result, Rows(np.array([index], np.int64), epoch, epoch)).settle()
+                failure = self._failure(result, Rows(np.array([index], np.int64), epoch, epoch))
+                skips.settle(index, failure, since=given + step)
             else:
+                given = index
                 yield index, [result]
 
     def spec(self) -> Any:
         return self.mapper.spec(self.parent)
 
 
+def _finished(pending: Pending) -> Pending:
+    """Finish it now, so that it lets go of the records that it was made from."""
+    fetched = pending()
+    return lambda: fetched
+
+
+def _joined(parts: list[Pending]) -> Fetched:
+    records: list[Any] = []
+    failures: dict[int, Failure] = {}
+    for part in parts:
+        served, failed = part()
+        failures.update({len(records) + row: failure for row, failure in failed.items()})
+        records += served
+    return records, failures
+
+
 class StreamMap(Step):
     name = "map"
+    one_to_one = True
 
     def __init__(self, parent: Step, mapper: Mapper) -> None:
         super().__init__(parent, settings=(mapper.task.name,))
         self.mapper = mapper
+        self.has_workers = parent.has_workers or mapper.workers > 0
         self.skip_log = mapper.skip_log
 
     @lazy

@@ -8,6 +8,7 @@ import numpy as np
 
 from recordio.engine.oversize import Oversize
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.droughts import all_skipped, most_skipped
 from recordio.pipeline.skipping import Failure
 from recordio.pipeline.steps import Items, Run, Step, lazy
 from recordio.planner import FileInstruction
@@ -16,7 +17,10 @@ from recordio.reading.source import Location, Positions
 Fetched = tuple[list[Any], dict[int, Failure]]
 Pending = Callable[[], Fetched]
 Chunks = Generator[tuple[int, list[Any]], None, None]
-"""Runs of records with no gap, each with the index of its first."""
+"""Runs of records with no gap, each with the index of its first.
+
+A strided scan with no end gives an empty run after a skipped step, so its worker keeps its turn.
+"""
 
 NEVER = 2**62
 """Where an endless dataset's positions stop."""
@@ -92,6 +96,11 @@ class Node(Step):
         return NEVER if self.length is None else self.length
 
     @lazy
+    def cycle(self) -> int:
+        """The length, or if there is no end, about how many steps make an epoch."""
+        return sum(node.cycle for node in self.inputs) if self.length is None else self.length
+
+    @lazy
     def chunk(self) -> int:
         """The most rows to fetch at once when iterating."""
         return min((node.chunk for node in self.inputs), default=16)
@@ -105,7 +114,7 @@ class Node(Step):
         """Where each stretch of records that are stored together starts, and then the length."""
         return np.array([0, self.end], np.int64)
 
-    @property
+    @lazy
     def limited(self) -> bool:
         """Whether it is a limit that ends this node."""
         return any(node.limited for node in self.inputs)
@@ -158,6 +167,7 @@ class Node(Step):
         """
         wary, alone = run.child(run.epoch), run.child(run.epoch)
         wary.may_refuse = True
+        skips = Skips(self, indices, run)
 
         def begin(part: range) -> Pending:
             rows = Rows(as_array(part), run.epoch, run.epoch)
@@ -178,7 +188,7 @@ class Node(Step):
                     if row > done:
                         yield current[done], records[done:row]
                     done = row
-                    failures[row].settle()
+                    yield from skips.settle(current[row], failures[row])
                     done = row + 1
             except Oversize:
                 size, rest = max(len(current) // 4, 1), indices[indices.index(current[done]) :]
@@ -197,6 +207,31 @@ class Node(Step):
         run.limited = node.limited
 
 
+class Skips:
+    """Settles the failures of one scan, and ends one that would skip for ever."""
+
+    def __init__(self, node: Node, indices: range, run: Run) -> None:
+        self._node, self._run, self._step = node, run, indices.step
+        self._endless = indices.stop >= NEVER
+        self._first = self._next = indices.start
+
+    def settle(self, index: int, failure: Failure, since: int | None = None) -> list[Any]:
+        """The chunks to hand on in its place. `since` is the first index with no record yet."""
+        failure.settle()
+        if not self._endless:
+            return []
+        if since is not None or index != self._next:
+            self._first = index if since is None else since
+        self._next = index + self._step
+        if (count := (self._next - self._first) // self._step) >= most_skipped(self._node.cycle):
+            if self._step == 1:
+                raise all_skipped(count, failure.error)
+            # The steps in between may be sound. If none is, this raises.
+            next(self._node.read_ahead(self._run, range(index, NEVER)))
+            self._first = self._next
+        return [] if self._step == 1 else [(self._next, [])]
+
+
 def deferring(start: Callable[..., Callable[[], Any]], *arguments: Any) -> Callable[[], Any]:
     """Begin a read whose error, if any, must wait until the records before it are consumed."""
     try:
@@ -210,6 +245,7 @@ class Reorder(Node):
     """Picks among its input's records."""
 
     same_records = True
+    frames = 1
 
     def __init__(self, parent: Node, *settings: Any) -> None:
         super().__init__(parent, settings=settings)

@@ -1,12 +1,14 @@
 """Steps that change which record is where: slices and shuffles."""
 
 import hashlib
+from typing import Any, cast
 
 import numpy as np
 
 from recordio.errors import InvalidError
 from recordio.pipeline.indexing import permute
 from recordio.pipeline.nodes import NEVER, Chunks, InPlace, Node, Reorder, Reshuffle, Rows, as_rows
+from recordio.pipeline.specs import spec_of
 from recordio.pipeline.steps import Run, Step, lazy
 from recordio.planner import FileInstruction
 from recordio.reading.source import Positions
@@ -26,7 +28,9 @@ class Select(Reorder):
     name = "select"
 
     def __init__(self, parent: Node, key: slice | Positions) -> None:
+        self._forwards = isinstance(key, slice) and (key.step or 1) > 0 and self.name == "select"
         if isinstance(key, slice):
+            self.splices = self._forwards and key.step in (None, 1) and not parent.endless
             super().__init__(parent, key.start, key.stop, key.step)
         else:
             super().__init__(parent, hashlib.sha256(key.astype("<i8").data).hexdigest()[:32])
@@ -34,12 +38,30 @@ class Select(Reorder):
         self.endless = parent.endless and isinstance(key, slice) and key.stop is None
 
     @lazy
-    def picked(self) -> range | Positions:
+    def _reach(self) -> tuple[Node, range | Positions]:
+        """What to read from, and where. A slice of a slice reads from what that one does."""
+        (parent,) = self.inputs
         if not isinstance(self._key, slice):
-            return self._key
-        picked = range(self.parent.end)[self._key]
+            return parent, self._key
+        picked = range(parent.end)
+        if self._forwards and isinstance(parent, Select) and parent.splices:
+            parent, inner = parent._reach
+            assert isinstance(inner, range)
+            picked = inner
+        picked = picked[self._key]
         # The step of a very short range can be too large for an array.
-        return picked if len(picked) > 1 else range(picked.start, picked.start + len(picked))
+        return parent, picked if len(picked) > 1 else range(
+            picked.start, picked.start + len(picked)
+        )
+
+    @lazy
+    def parent(self) -> Node:
+        return self._reach[0] if self._forwards else cast(Node, self.inputs[0])
+
+    @lazy
+    def picked(self) -> range | Positions:
+        """Positions in `parent`."""
+        return self._reach[1]
 
     @lazy
     def length(self) -> int | None:
@@ -72,6 +94,9 @@ class Select(Reorder):
         inner = picked[rows.start : rows.stop]
         return self.parent.plan(inner if inner.step == 1 else as_rows(inner))
 
+    def spec(self) -> Any:
+        return spec_of(self.parent)
+
 
 def _shuffle_again(rows: Rows, length: int, how: Reshuffle) -> Positions:
     """A new order for a slice of shuffled records, in each epoch but the first.
@@ -103,7 +128,7 @@ class Limit(Select, InPlace):
         self.settings = (count,)
         self._count = count
 
-    @property
+    @lazy
     def limited(self) -> bool:
         return self._count <= self.parent.end or self.parent.limited
 

@@ -108,6 +108,8 @@ class Prefetch(InPlace):
 
 class StreamPrefetch(Passing):
     name = "prefetch"
+    frames = 1
+    one_to_one = True
 
     def __init__(self, parent: Step, count: int) -> None:
         super().__init__(parent, settings=(count,))

@@ -1,6 +1,6 @@
 """The base of steps that take each record from one of several inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from recordio.reading.source import Positions
 
 Route = tuple[int, Positions, Rows]
 """An input's number, which of the rows it serves, and those rows as it knows them."""
+Share = tuple[Node, Positions, Rows]
+"""The same, with the node that serves them in place of a number."""
 
 
 class Router(Node):
@@ -26,46 +28,59 @@ class Router(Node):
         """One route for each input that serves any of the rows."""
         raise NotImplementedError
 
+    def shares(self, rows: Rows, apart: bool = False) -> Iterator[Share]:
+        """With `apart`, an input that is used in several places has a share for each."""
+        return ((self.inputs[index], at, inner) for index, at, inner in self.route(rows))
+
     def start(self, rows: Rows, run: Run) -> Pending:
-        waits = [(at, self.inputs[i].start(inner, run)) for i, at, inner in self.route(rows)]
-
-        def finish() -> Fetched:
-            records: list[Any] = [None] * len(rows.positions)
-            failures = {}
-            for at, wait in waits:
-                served, failed = wait()
-                for row, record in zip(at.tolist(), served, strict=True):
-                    records[row] = record
-                failures.update({int(at[row]): failure for row, failure in failed.items()})
-            return records, failures
-
-        return finish
+        return gathered(self.shares(rows), len(rows.positions), run)
 
     def collate(self, rows: Rows, pad: Any) -> Any | None:
-        routes = list(self.route(rows))
-        batches = [self.inputs[index].collate(inner, pad) for index, _, inner in routes]
+        shares = list(self.shares(rows))
+        batches = [node.collate(inner, pad) for node, _, inner in shares]
         if len(batches) == 1:
             return batches[0]
-        return _interleaved(batches, np.argsort(np.concatenate([at for _, at, _ in routes])))
+        return _interleaved(batches, np.argsort(np.concatenate([at for _, at, _ in shares])))
 
     def locate(self, row: Rows) -> Any:
-        ((index, _, inner),) = self.route(row)
-        return self.inputs[index].locate(inner)
+        ((node, _, inner),) = self.shares(row)
+        return node.locate(inner)
 
     def expect(self, rows: Rows) -> None:
-        for index, _, inner in self.route(rows):
-            self.inputs[index].expect(inner)
+        for node, _, inner in self.shares(rows):
+            node.expect(inner)
 
     def plan(self, rows: range | Rows) -> list[FileInstruction]:
         if self.length is None:
             return super().plan(rows)
         runs = []
-        for index, at, inner in self.route(as_rows(rows)):
+        for node, at, inner in self.shares(as_rows(rows), apart=True):
             cuts = np.flatnonzero(np.diff(at) != 1) + 1
             starts = at[np.append(0, cuts)]
             for start, part in zip(starts, np.split(np.arange(len(at)), cuts), strict=True):
-                runs.append((start, self.inputs[index].plan(inner.take(part))))
+                runs.append((start, node.plan(inner.take(part))))
         return [step for _, steps in sorted(runs, key=lambda run: run[0]) for step in steps]
+
+
+def gathered(shares: Iterable[Share], count: int, run: Run) -> Pending:
+    """Begin fetching each share of `count` rows."""
+    waits = []
+    for node, at, inner in shares:
+        waits.append((at, node.start(inner, run)))
+    if len(waits) == 1:
+        return waits[0][1]
+
+    def finish() -> Fetched:
+        records: list[Any] = [None] * count
+        failures = {}
+        for at, wait in waits:
+            served, failed = wait()
+            for row, record in zip(at.tolist(), served, strict=True):
+                records[row] = record
+            failures.update({int(at[row]): failure for row, failure in failed.items()})
+        return records, failures
+
+    return finish
 
 
 def _interleaved(batches: list[Any], order: Positions) -> Any | None:

@@ -1,6 +1,5 @@
 """The base of every step, and what lasts for one iteration."""
 
-import copy
 import hashlib
 import json
 import os
@@ -9,11 +8,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, SupportsIndex, TypeVar
 
 import numpy as np
 
+from recordio import threads
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.graph import downwards, upwards, uses
 from recordio.pipeline.skipping import SkipLog
 
 Value = TypeVar("Value")
@@ -40,17 +41,33 @@ def grace_left() -> float:
     return GRACE if deadline is None else max(deadline - time.monotonic(), 0)
 
 
-class lazy(Generic[Value]):
-    """`functools.cached_property` without its lock, which a fork could leave held."""
+# Of Python's recursion limit, what is left for the caller, the sources and users' functions.
+_SPARE_FRAMES = 100
+# Up to these heights, plain recursion serves.
+_LOW_FOR_VALUES = 8
+_LOW_FOR_PICKLE = 16
+_FROM_INPUTS = {"length", "end", "chunk", "cycle", "reshuffle", "limited", "rank", "fingerprint"}
+# A repr spells out at most this many steps with inputs, to at most this depth.
+_MOST_SHOWN = 1000
+_MOST_SHOWN_DEPTH = 64
+_showing = threading.local()
 
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
+
+class lazy(threads.lazy[Value]):
+    """A step's value, found on first use. One that follows from the inputs' is found bottom up."""
 
     def __get__(self, step: Any, owner: Any = None) -> Value:
         if step is None:
             return self  # type: ignore[return-value]
-        value = step.__dict__[self._compute.__name__] = self._compute(step)
+        if step.height > _LOW_FOR_VALUES and self.name in _FROM_INPUTS:
+            for inner in upwards(step, self._lacking):
+                if inner is not step and isinstance(getattr(type(inner), self.name, None), lazy):
+                    getattr(inner, self.name)
+        value = step.__dict__[self.name] = self._compute(step)
         return value
+
+    def _lacking(self, step: "Step") -> list["Step"]:
+        return [s for s in step.inputs if s.height > _LOW_FOR_VALUES and self.name not in vars(s)]
 
 
 def digest(*parts: Any) -> str:
@@ -100,6 +117,7 @@ Held = TypeVar("Held", bound=Resource)
 class _Resources:
     def __init__(self) -> None:
         self.held: dict[Any, Any] = {}
+        self.retired: dict[Any, None] = {}
         self.lock = threading.RLock()
         self.pid = os.getpid()
         self.closed = False
@@ -127,6 +145,11 @@ class Run:
     def forked(self) -> bool:
         return self._resources.pid != os.getpid()
 
+    @property
+    def retired(self) -> dict[Any, None]:
+        """The keys of the resources that the loop has gone past, oldest first."""
+        return self._resources.retired
+
     def hold(self, key: Any, make: Callable[[], Held]) -> Held:
         """The resource for `key`, made on first use and closed with the run."""
         resources = self._resources
@@ -136,12 +159,18 @@ class Run:
             if key not in resources.held:
                 resources.held[key] = make()
             resource: Held = resources.held[key]
+            resources.retired.pop(key, None)
         return resource
 
     def release(self, key: Any) -> None:
         resource = self._resources.held.pop(key, None)
         if resource is not None and not self.exiting() and not self.forked:
             resource.close()
+
+    def rest_one(self, key: Any) -> None:
+        self.retired.pop(key, None)
+        if (resource := self._resources.held.get(key)) is not None:
+            resource.rest()
 
     def rest(self) -> None:
         within_grace(self._rest)
@@ -185,16 +214,37 @@ class Step:
     """Why a source has no positions and what to do about it, where the usual advice is no help."""
     volatile = False
     """Whether `lazy` values may change between iterations, as when a cache is deleted."""
+    one_to_one = False
+    """Whether a stream gives one record for each that it takes, in order, but for its own skips."""
+    frames = 3
+    """The Python calls that a read nests in this step."""
+    splices = False
+    """Whether it only cuts or joins runs of records, so that a nest of them is read as one."""
+    has_workers = False
+    height = 0
+    """The steps on the longest way down to a source."""
 
     def __init__(self, *inputs: "Step", settings: tuple[Any, ...] = ()) -> None:
         self.inputs: tuple[Any, ...] = inputs
         self.settings = settings
         self.endless: bool = any(step.endless for step in inputs)
         self.batched: bool = any(step.batched for step in inputs)
+        self.distributed: bool = self.name == "distribute" or any(s.distributed for s in inputs)
+        self.has_workers = any(step.has_workers for step in inputs)
+        self.height = max((step.height + 1 for step in inputs), default=0)
+        self._check_depth()
 
-    @property
-    def distributed(self) -> bool:
-        return any(step.name == "distribute" for step in self.walk())
+    def _check_depth(self) -> None:
+        beneath = (s._beneath if self.splices and s.splices else s._depth for s in self.inputs)
+        self._beneath: int = max(beneath, default=0)
+        self._depth: int = max([self._beneath + self.frames, *(s._depth for s in self.inputs)])
+        if self._depth > sys.getrecursionlimit() - _SPARE_FRAMES:
+            raise InvalidError(
+                f"With this {self.name}() the chain is {self.height:,} steps deep, which is more "
+                "than Python can read through. If a loop adds the steps, make one of them: one "
+                "map() or filter() that calls each function, one concat(*parts), or one list of "
+                "positions. Or raise the limit with sys.setrecursionlimit()."
+            )
 
     @lazy
     def rank(self) -> int:
@@ -223,9 +273,8 @@ class Step:
         """Let go of files. A later read opens them again."""
 
     def walk(self) -> Iterator["Step"]:
-        yield self
-        for step in self.inputs:
-            yield from step.walk()
+        """This step and all beneath it."""
+        return iter(uses(self, lambda step: True))
 
     def forget(self) -> None:
         for name in list(vars(self)):
@@ -233,7 +282,7 @@ class Step:
                 vars(self).pop(name, None)
 
     def refresh(self) -> None:
-        steps = list(self.walk())
+        steps = list(downwards(self))
         if any(step.volatile for step in steps):
             for step in steps:
                 step.forget()
@@ -242,13 +291,63 @@ class Step:
         """A copy with other attributes, such as `inputs`."""
         if all(getattr(self, name) == value for name, value in changes.items()):
             return self
-        step = copy.copy(self)
+        step = _made(type(self), vars(self).copy())
         step.forget()
         vars(step).update(changes)
         return step
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self.height <= _LOW_FOR_PICKLE:
+            return super().__reduce_ex__(protocol)
+        # Pickle recurses, so the high steps go in a flat list and name their inputs by number.
+        high = upwards(self, lambda step: [s for s in step.inputs if s.height > _LOW_FOR_PICKLE])
+        numbers = {step: number for number, step in enumerate(high)}
+        flat = [(type(s), s._unlinked(), [numbers.get(i, i) for i in s.inputs]) for s in numbers]
+        return _linked, (flat,)
+
+    def _unlinked(self) -> dict[str, Any]:
+        """The attributes, without the inputs or any lazy value that could lead to them."""
+        return {
+            name: value
+            for name, value in vars(self).copy().items()
+            if name != "inputs"
+            and (
+                isinstance(value, np.ndarray) or not isinstance(getattr(type(self), name, 0), lazy)
+            )
+        }
+
     def __repr__(self) -> str:
         settings = [repr(value) for value in self.settings]
-        if len(self.inputs) == 1:
-            return f"{self.inputs[0]!r}.{self.name}({', '.join(settings)})"
-        return f"{self.name}({', '.join([*map(repr, self.inputs), *settings])})"
+        inputs = self._shown_inputs()
+        if len(inputs) == 1:
+            return f"{inputs[0]}.{self.name}({', '.join(settings)})"
+        return f"{self.name}({', '.join([*inputs, *settings])})"
+
+    def _shown_inputs(self) -> list[str]:
+        """Their reprs, with "(...)" for what is too deep or too much."""
+        depth = getattr(_showing, "depth", 0)
+        _showing.count = _showing.count + 1 if depth else 1
+        if depth >= _MOST_SHOWN_DEPTH or _showing.count > _MOST_SHOWN:
+            return ["(...)" if step.inputs else repr(step) for step in self.inputs]
+        try:
+            _showing.depth = depth + 1
+            return list(map(repr, self.inputs))
+        finally:
+            _showing.depth = depth
+
+
+Kind = TypeVar("Kind", bound=Step)
+
+
+def _made(kind: type[Kind], attributes: dict[str, Any]) -> Kind:
+    step = kind.__new__(kind)
+    vars(step).update(attributes)
+    return step
+
+
+def _linked(flat: list[tuple[type[Step], dict[str, Any], list[Any]]]) -> Step:
+    steps: list[Step] = []
+    for kind, attributes, inputs in flat:
+        linked = tuple(steps[inner] if isinstance(inner, int) else inner for inner in inputs)
+        steps.append(_made(kind, {**attributes, "inputs": linked}))
+    return steps[-1]

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.droughts import MANY_DROPPED, warn_of_dropping
 from recordio.pipeline.nodes import Node, Rows, name_record
 from recordio.pipeline.repeating import inner_epoch
 from recordio.pipeline.skipping import from_user
@@ -59,6 +60,7 @@ class Passing(Step):
 
 class Filter(Passing):
     name = "filter"
+    frames = 1
 
     def __init__(self, parent: Step, predicate: Callable[[Any], Any]) -> None:
         super().__init__(parent, settings=(function_name("predicate", predicate),))
@@ -73,7 +75,11 @@ class Filter(Passing):
     def _of_dataset(self, parent: Node, run: Run, state: Any) -> Items:
         node, start = (parent, 0) if state is None else parent.restore(state)
         predicate, save = self._predicate, node.save
+        kept, watching = start, self.endless
         for first, records in node.scan(run, range(start, node.end)):
+            if watching and first - kept >= MANY_DROPPED:
+                watching = False
+                warn_of_dropping(f"filter({self.settings[0]})")
             for index, record in enumerate(records, first):
                 try:
                     if not predicate(record):
@@ -81,19 +87,22 @@ class Filter(Passing):
                 except Exception as error:
                     place = node.locate(Rows(np.array([index], np.int64), run.epoch, run.epoch))
                     self._blame(error, name_record(index, place))
-                yield record, save(index + 1)
+                yield record, save(kept := index + 1)
         run.limited = node.limited
 
     def _of_stream(self, parent: Step, run: Run, state: Any) -> Items:
-        predicate = self._predicate
+        predicate, kept = self._predicate, -1
         for index, item in enumerate(parent.stream(run, state)):
             try:
                 if not predicate(item[0]):
+                    if index - kept == MANY_DROPPED and self.endless:
+                        warn_of_dropping(f"filter({self.settings[0]})")
                     continue
             except Exception as error:
                 # The state is the input's, which holds no count of the records before it.
                 since = "" if state is None else ", counting from where the loop resumed"
                 self._blame(error, name_record(index) + since)
+            kept = index
             yield item
 
     def _blame(self, caught: Exception, record: str) -> NoReturn:
@@ -104,6 +113,8 @@ class Filter(Passing):
 
 class TimeLimit(Passing):
     name = "time_limit"
+    frames = 1
+    one_to_one = True
 
     def __init__(self, parent: Step, seconds: float) -> None:
         super().__init__(parent)
@@ -124,6 +135,8 @@ class TimeLimit(Passing):
 
 class Limit(Step):
     name = "limit"
+    frames = 1
+    one_to_one = True
     same_records = True
 
     def __init__(self, parent: Step, count: int) -> None:
@@ -149,6 +162,7 @@ class Limit(Step):
 
 class Stride(Step):
     name = "shard"
+    frames = 1
     same_records = True
 
     def __init__(self, parent: Step, key: slice) -> None:
@@ -163,6 +177,8 @@ class Stride(Step):
 
 class Repeat(Step):
     name = "repeat"
+    frames = 1
+    one_to_one = True
     same_records = True
 
     def __init__(self, parent: Step, count: int | None) -> None:
@@ -192,6 +208,7 @@ class FlatMap(Step):
     """Resumes by expanding one record again."""
 
     name = "flat_map"
+    frames = 1
 
     def __init__(self, parent: Step, function: Callable[[Any], Iterable[Any]]) -> None:
         super().__init__(parent, settings=(function_name("fn", function),))
@@ -201,7 +218,9 @@ class FlatMap(Step):
 
     def stream(self, run: Run, state: Any) -> Items:
         before, position, done = state or (None, 0, 0)
+        empty = 0
         for record, after in self.inputs[0].stream(run, before):
+            count = 0
             try:
                 parts = replayed(self._function(record), done, self._origin)
                 for count, part in enumerate(parts, done + 1):
@@ -211,3 +230,6 @@ class FlatMap(Step):
                 error.add_note(f"In {self.name}(), on the record at position {position}.")
                 raise error from error.__cause__
             before, position, done = after, position + 1, 0
+            empty = 0 if count else empty + 1
+            if empty == MANY_DROPPED and self.endless:
+                warn_of_dropping(f"{self.name}()")

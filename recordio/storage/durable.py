@@ -142,6 +142,17 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def remove_for_good(path: str) -> None:
+    """Remove a file, if it is there, so that a power cut can't bring it back."""
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+        _sync(folder)
+    finally:
+        os.close(folder)
+
+
 def replace_file(path: str, content: bytes, scratch: str) -> None:
     """Give `path` this content, atomically and durably, by way of the path `scratch`."""
     file = Appender(scratch)

@@ -5,6 +5,7 @@ range(n), and a mix's draws from a bare mix of names. Their own tests check thos
 works out everything else itself.
 """
 
+import math
 import pickle
 import random
 
@@ -151,8 +152,9 @@ class Chain:
         self.then(mapped, lambda records: [triple(x) for x in records])
 
     def step_skip(self, rng, real):
-        skipping = real.map(fail_on_fives, on_error="skip", max_errors=None).time_limit(1e6)
-        self.then(skipping, lambda records: [x for x in records if x % 5])
+        skipping = real.map(fail_on_fives, on_error="skip", max_errors=None)
+        # After a filter, skipped records have no places for a later zip to keep.
+        self.then(skipping.filter(math.isfinite), lambda records: [x for x in records if x % 5])
 
     def step_filter(self, rng, real):
         if rng.random() < 0.5:
@@ -230,6 +232,9 @@ def random_chain(seed):
     rng = random.Random(seed)
     chain = Chain(rng).grow(rng.randint(1, 6))
     return chain.real, chain.model(0)
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:A record was skipped in one input of zip")
 
 
 @pytest.mark.parametrize("group", range(10))
