@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import isolation
 
 # Keep the libraries that judge us off the network.
 os.environ.update(
@@ -20,6 +21,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+isolation.import_whole_package()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    isolation.start_afresh()
 
 
 @pytest.fixture(scope="session")

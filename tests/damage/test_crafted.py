@@ -39,7 +39,6 @@ SHARDS = {
 
 @pytest.fixture
 def little_memory():
-    recordio.open, recordio.verify  # noqa: B018 - their imports aren't the subject
     tracemalloc.start()
     yield
     peak = tracemalloc.get_traced_memory()[1]

@@ -73,7 +73,7 @@ def passes(fuzzer, seconds, seed, environment):
         flags += [f"-artifact_prefix={FINDINGS / fuzzer.stem}-"]
         result = subprocess.run(
             [sys.executable, fuzzer, corpus, *flags],
-            env=environment | {"TMPDIR": scratch},
+            env=environment | {"TMPDIR": scratch, "PYTHONHASHSEED": str(seed or "random")},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

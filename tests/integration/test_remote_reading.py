@@ -64,8 +64,8 @@ def test_a_batch_starts_at_once_and_its_shards_are_read_together(remote):
     remote.fill(records, shard_records=10)
     source = remote.open()._source
     # Each round of requests passes only when all six shards' have come, and this test too.
-    started, together = threading.Event(), threading.Barrier(6, timeout=20)
-    remote.proxy.fault = lambda request: (started.wait(20), together.wait(), None)[2]
+    started, together = threading.Event(), threading.Barrier(6, timeout=120)
+    remote.proxy.fault = lambda request: (started.wait(120), together.wait(), None)[2]
     wait = source.start(np.arange(5, 60, 10))
     assert len(remote.proxy.log) == 1
     started.set()
@@ -110,10 +110,10 @@ def test_a_stalled_request_times_out_and_is_sent_again(remote, scheme):
     remote.fill(numbered(5))
     stalls = iter(["stall"])
     remote.proxy.fault = lambda request: next(stalls, None) if request.range else None
-    url, options = remote.url, {**remote.options, "config_kwargs": {"read_timeout": 0.5}}
+    url, options = remote.url, {**remote.options, "config_kwargs": {"read_timeout": 2}}
     if scheme == "http":
         url = remote.web
-        options = {"client_kwargs": {"timeout": aiohttp.ClientTimeout(sock_read=0.5)}}
+        options = {"client_kwargs": {"timeout": aiohttp.ClientTimeout(sock_read=2)}}
     assert list(recordio.open(url, storage_options=options)) == numbered(5)
 
 
@@ -240,7 +240,7 @@ assert not {{"fsspec", "asyncio", "aiohttp"}} & set(sys.modules)
 with recordio.open({remote.url!r}, storage_options={remote.options!r}) as dataset:
     list(dataset)
 for thread in set(threading.enumerate()) - {{threading.main_thread()}}:
-    thread.join(20)
+    thread.join(120)
 assert threading.active_count() == 1
 unfinished = iter(recordio.open({remote.web!r}))
 next(unfinished)

@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 import pickle
 import threading
@@ -7,6 +6,7 @@ from functools import partial
 
 import pytest
 from support.chains import listed, our_threads
+from support.isolation import new_children
 
 import recordio
 
@@ -24,7 +24,7 @@ def numbers(request):
 def nothing_is_left_running():
     yield
     assert not our_threads()
-    assert not multiprocessing.active_children()
+    assert not new_children()
 
 
 def unevenly_slow(x):

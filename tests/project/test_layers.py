@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 
 # From the bottom. A module belongs to the longest name that it starts with.
 LAYERS = [
-    ["errors", "arguments", "progress", "children", "threads"],
+    ["errors", "arguments", "progress", "children", "threads", "callers", "identity"],
     ["engine"],
     ["format"],
     ["storage"],

@@ -1,10 +1,10 @@
 """Checks that every kind of pipeline must pass."""
 
 import json
-import threading
 from collections.abc import Mapping
 
 import numpy as np
+from support.isolation import new_threads
 
 
 def plain(value):
@@ -36,6 +36,6 @@ def assert_resumes_everywhere(pipeline, expected):
 
 
 def our_threads():
-    """The Python threads that pipelines have running."""
-    names = (thread.name for thread in threading.enumerate())
+    """The Python threads that this test's pipelines have running."""
+    names = (thread.name for thread in new_threads())
     return [name for name in names if name in ("recordio-prefetch", "recordio-map")]

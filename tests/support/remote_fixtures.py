@@ -69,7 +69,9 @@ def remote(tmp_path, monkeypatch):
     proxy = _proxy()
     proxy.delay = 0
     proxy.reset()
-    return Remote(proxy, tmp_path / "local")
+    remote = Remote(proxy, tmp_path / "local")
+    yield remote
+    proxy.retired.append(remote.url.rpartition("/")[2])
 
 
 def numbered(count, size=100):

@@ -1,6 +1,7 @@
 """Making small sources to convert, and comparing records strictly."""
 
 import io
+import os
 import struct
 import tarfile
 
@@ -13,6 +14,9 @@ MXNET_MAGIC = struct.pack("<I", 0xCED7230A)
 def saved(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
+    # A test may change the file within one tick of the file system's clock, and that must show.
+    earlier = path.stat().st_mtime_ns - 5 * 10**9
+    os.utime(path, ns=(earlier, earlier))
     return path
 
 

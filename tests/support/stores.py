@@ -102,7 +102,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         proxy = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        log = proxy.log  # A slow request stays out of a log that was begun after it.
         seen = Seen(self.command, self.path, self.headers.get("Range"))
+        if any(folder in self.path for folder in proxy.retired):
+            self._reply(404, {}, b"", None)
+            return
         with proxy.counting():
             time.sleep(proxy.delay)
             fault = proxy.fault(seen)
@@ -117,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
                 status, headers = fault, {}
             else:
                 status, headers, data = _send(proxy.target, self.command, self.path, body, headers)
-            proxy.log.append(seen._replace(size=len(data)))
+            log.append(seen._replace(size=len(data)))
         self._reply(status, headers, data, fault)
 
     do_PUT = do_POST = do_HEAD = do_DELETE = do_GET
@@ -160,6 +164,8 @@ class Proxy(ThreadingHTTPServer):
         self.options = {"key": KEY, "secret": SECRET, "endpoint_url": self.endpoint}
         self._lock = threading.Lock()
         self._at_once = 0
+        self.retired = []
+        """Folders of tests that are over, whose read-ahead must not be logged or meet a fault."""
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

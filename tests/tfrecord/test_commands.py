@@ -56,6 +56,8 @@ def test_an_index_is_not_used_once_its_file_has_changed_however_quietly(command,
     status = path.stat()
     path.write_bytes(framed(changed := [*filler, b"abc", b"d", *filler * 3]))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    while path.stat().st_ctime_ns == status.st_ctime_ns:  # until the file system's clock ticks
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert list(recordio.open(path)) == changed
 
 

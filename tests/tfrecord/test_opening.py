@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import pickle
+import random
 import struct
 
 import pytest
@@ -86,7 +87,8 @@ def test_a_state_still_serves_after_damage_that_moves_no_record(files):
 
 @IO
 def test_large_and_small_records_mix(tmp_path, io):
-    records = [os.urandom(size) for size in [35615, 3, 300_000, 0, 20_000, 20_000, *[9] * 40_000]]
+    sizes = [35615, 3, 300_000, 0, 20_000, 20_000, *[9] * 40_000]
+    records = list(map(random.Random(0).randbytes, sizes))
     (tmp_path / "a").write_bytes(framed(records))
     assert list(recordio.open(tmp_path / "a", io=io)) == records
 
