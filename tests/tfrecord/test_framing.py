@@ -14,10 +14,16 @@ RECORDS = [bytes([i]) * (i * 7 % 40) for i in range(12)]
 STARTS = [len(framed(RECORDS[:i])) for i in range(13)]
 
 
+@pytest.fixture(autouse=True, params=[29, 2**16])
+def block_size(request, monkeypatch):
+    """The small one puts the edge of a block at every kind of place."""
+    monkeypatch.setattr(framing, "_BLOCK", request.param)
+
+
 def salvage(data):
     """The payloads whose checksums hold, and the gaps."""
     records, gaps = [], []
-    for piece in framing.walk(memoryview(data)):
+    for piece in framing.walk(framing.Blocks("", len(data), lambda at, n: data[at : at + n])):
         if isinstance(piece, framing.Gap):
             gaps.append(piece)
             records += [data[piece.start + 12 : piece.end - 4]] if piece.one_record else []

@@ -1,7 +1,8 @@
 """TFRecord's frames, and how to walk a file of them even where a length is damaged."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from recordio import engine
 from recordio.engine.constants import MAX_RECORD_SIZE
 from recordio.engine.kernels import crc32c
+from recordio.errors import CorruptionError
 
 if TYPE_CHECKING or engine.COMPILED:
     from recordio.engine.native import tfrecords as tfrecords
@@ -26,6 +28,8 @@ RUN = 16384
 _HEADER = struct.Struct("<QI")
 # A record may hold TFRecord files. Looking past only so many of them keeps the walk linear.
 _MOST_INNER_FILES = 16
+_BLOCK = 2**16
+_GROUP = 2**20
 
 Offsets = NDArray[np.int64]
 """Where adjacent frames start, and then where the last one ends."""
@@ -69,66 +73,148 @@ def stated_length(data: bytes | memoryview, at: int = 0) -> int | None:
     return length if check == _masked(crc32c(data[at : at + 8])) else None
 
 
-def walk(data: memoryview) -> Iterator[Offsets | Gap]:
+def groups(offsets: Offsets) -> Iterator[Offsets]:
+    """The same frames, few enough at a time to read at once."""
+    while len(offsets) > 1:
+        count = max(int(offsets.searchsorted(offsets[0] + _GROUP, "right")) - 1, 1)
+        yield offsets[: count + 1]
+        offsets = offsets[count:]
+
+
+def _exactly(path: str, read: Callable[[int, int], bytes], start: int, end: int) -> bytes:
+    if len(data := read(start, end - start)) < end - start:
+        raise CorruptionError(f"{path} was cut short while it was open.", path)
+    return data
+
+
+class Blocks:
+    """A file to search for frames. It is read and not mapped, as it may change or shrink."""
+
+    def __init__(self, path: str, size: int, read: Callable[[int, int], bytes]) -> None:
+        self.size = size
+        self.read = exactly = partial(_exactly, path, read)
+        """From a start to an end."""
+        # Blocks overlap, so that each has the whole of any header that starts in it.
+        self._block = lru_cache(8)(lambda at: exactly(at, min(at + _BLOCK + HEAD - 1, size)))
+
+    def _around(self, at: int) -> tuple[memoryview, int]:
+        base = at - at % _BLOCK
+        return memoryview(self._block(base)), base
+
+    def stated_length(self, at: int) -> int | None:
+        data, base = self._around(at)
+        return stated_length(data, at - base)
+
+    def scan(self, at: int, most: int) -> Offsets:
+        """Up to `most` adjacent whole frames with sound lengths."""
+        starts = []
+        while most and at < self.size:
+            data, base = self._around(at)
+            found = tfrecords.scan(data, at - base, most) + base
+            if len(found) == 1:  # the frame may end in a later block
+                length = stated_length(data, at - base)
+                if length is None or length > MAX_SIZE or at + length + OVERHEAD > self.size:
+                    break
+                found = np.array([at, at + length + OVERHEAD])
+            starts.append(found[:-1])
+            at, most = int(found[-1]), most - len(found) + 1
+        return np.concatenate([*starts, [at]])
+
+    def find_header(self, at: int, end: int) -> int:
+        """The first offset from `at` that has a sound length, or else `end`."""
+        while at < end:
+            data, base = self._around(at)
+            data = data[: end - base + HEAD - 1]
+            if (found := tfrecords.find_header(data, at - base)) < len(data):
+                return base + found
+            at = base + _BLOCK
+        return end
+
+    def find(self, text: bytes, at: int) -> int:
+        """As `bytes.find`, for a text no longer than a header."""
+        while at < self.size:
+            base = at - at % _BLOCK
+            if (found := self._block(base).find(text, at - base)) >= 0:
+                return base + found
+            at = base + _BLOCK
+        return -1
+
+    def checksum(self, start: int, end: int, crc: int) -> int:
+        while start < end:
+            data, base = self._around(start)
+            crc = crc32c(data[start - base : min(end - base, _BLOCK)], crc)
+            start = base + _BLOCK
+        return crc
+
+    def is_stored(self, crc: int, at: int) -> bool:
+        return _masked(crc) == int.from_bytes(self.read(at, at + 4), "little")
+
+    def payload(self, start: int, end: int) -> bytes | None:
+        """That of the frame between these offsets, if its checksum holds."""
+        payload = self.read(start + HEAD, end - 4)
+        return payload if self.is_stored(crc32c(payload), end - 4) else None
+
+
+def walk(file: Blocks) -> Iterator[Offsets | Gap]:
     """Account for every byte, in order and in linear time. Payloads remain to be checked."""
     at = searched = 0
-    while at < len(data):
-        offsets = tfrecords.scan(data, at, RUN)
+    while at < file.size:
+        offsets = file.scan(at, RUN)
         at = int(offsets[-1])
-        if at == len(data) or len(tfrecords.scan(data, at, 1)) > 1:
+        if at == file.size or (len(offsets) > 1 and len(file.scan(at, 1)) > 1):
             yield offsets
             continue
-        if len(offsets) > 1 and offsets[-2] >= searched:
+        if len(offsets) > 1 and (last := int(offsets[-2])) >= searched:
             # If bytes went missing from the last frame, it overlaps the records that follow.
             searched = at
-            if not tfrecords.check(data, offsets[-2:])[1][0]:
-                inner = _overlapped_frame(data, int(offsets[-2]), at)
+            if not file.is_stored(file.checksum(last + HEAD, at - 4, 0), at - 4):
+                inner = _overlapped_frame(file, last, at)
                 if inner is not None:
                     if len(offsets) > 2:
                         yield offsets[:-1]
-                    yield Gap(int(offsets[-2]), inner)
+                    yield Gap(last, inner)
                     at = inner
                     continue
         if len(offsets) > 1:
             yield offsets
-        gap = _gap_at(data, at)
+        gap = _gap_at(file, at)
         yield gap
         at = gap.end
 
 
-def _run_end(data: memoryview, at: int, far_enough: int) -> int:
-    while at < far_enough and len(offsets := tfrecords.scan(data, at, 256)) > 1:
+def _run_end(file: Blocks, at: int, far_enough: int) -> int:
+    while at < far_enough and len(offsets := file.scan(at, 256)) > 1:
         at = int(offsets[-1])
     return at
 
 
-def _runs(data: memoryview, at: int, end: int) -> Iterator[tuple[int, int]]:
+def _runs(file: Blocks, at: int, end: int) -> Iterator[tuple[int, int]]:
     """Each stretch of adjacent frames that starts before `end`, followed at least that far."""
-    while (start := tfrecords.find_header(data[: end + HEAD - 1], at)) < end:
-        at = _run_end(data, start, end)
+    while (start := file.find_header(at, end)) < end:
+        at = _run_end(file, start, end)
         yield start, at
         at = max(at, start + 1)
 
 
-def _overlapped_frame(data: memoryview, start: int, end: int) -> int | None:
+def _overlapped_frame(file: Blocks, start: int, end: int) -> int | None:
     """The first frame inside another that can't be part of its payload, since its run goes on."""
-    return next((first for first, last in _runs(data, start + HEAD, end) if last >= end), None)
+    return next((first for first, last in _runs(file, start + HEAD, end) if last >= end), None)
 
 
-def _gap_at(data: memoryview, start: int) -> Gap:
-    size = len(data)
-    length = stated_length(data, start)
+def _gap_at(file: Blocks, start: int) -> Gap:
+    size = file.size
+    length = file.stated_length(start)
     if size - start < HEAD or (length is not None and length <= MAX_SIZE):
-        inner = _overlapped_frame(data, start, size)
+        inner = _overlapped_frame(file, start, size)
         return Gap(start, size, cut=True) if inner is None else Gap(start, inner)
     # If only the header is hurt, the payload's checksum tells where the record ends.
     crc, summed, end = 0, start + HEAD, start + OVERHEAD
     for _ in range(_MOST_INNER_FILES):
         if end > size:
             break
-        end = tfrecords.find_header(data, end)
-        crc, summed = crc32c(data[summed : end - 4], crc), end - 4
-        if _masked(crc) == int.from_bytes(data[summed:end], "little"):
+        end = file.find_header(end, size)
+        crc, summed = file.checksum(summed, end - 4, crc), end - 4
+        if file.is_stored(crc, summed):
             return Gap(start, end, one_record=True)
-        end = max(_run_end(data, end, size), end + 1)
-    return Gap(start, tfrecords.find_header(data, start + 1))
+        end = max(_run_end(file, end, size), end + 1)
+    return Gap(start, file.find_header(start + 1, size))

@@ -16,8 +16,10 @@ from recordio.interop.tfrecord.framing import (
     MAX_SIZE,
     OVERHEAD,
     RUN,
+    Blocks,
     Gap,
     Offsets,
+    groups,
     stated_length,
     tfrecords,
     walk,
@@ -93,14 +95,18 @@ def scan(file: File) -> Scan:
 def _scan_damaged(file: File) -> Scan:
     runs: list[Offsets] = []
     count, faults = 0, []
-    data = file.map() or memoryview(file.read(0, file.size))
-    for piece in walk(data):
+    for piece in walk(Blocks(file.path, file.size, file.read)):
         if isinstance(piece, Gap):
             faults.append(gap_fault(count, piece))
         runs.append(np.array([piece.start]) if isinstance(piece, Gap) else piece[:-1])
         count += len(runs[-1])
     offsets = np.concatenate([*runs, [file.size]])
-    return Scan(offsets, crc32c(tfrecords.stored_checksums(data, offsets)), tuple(faults))
+    check = 0
+    for group in groups(offsets):
+        base = max(int(group[1]) - OVERHEAD, 0)
+        data = file.read(base, int(group[-1]) - base)
+        check = crc32c(tfrecords.stored_checksums(data, group - base), check)
+    return Scan(offsets, check, tuple(faults))
 
 
 def saved_path(path: str) -> str:

@@ -1,6 +1,5 @@
 """One pass over a file, plain or compressed, with every record checked."""
 
-import mmap
 import tempfile
 from collections.abc import Generator, Iterator
 from functools import partial
@@ -22,13 +21,14 @@ from recordio.interop.tfrecord.framing import (
     MAX_SIZE,
     OVERHEAD,
     RUN,
+    Blocks,
     Gap,
     Offsets,
+    groups,
     stated_length,
     tfrecords,
     walk,
 )
-from recordio.storage.mapping import map_file
 
 _CHUNK = 2**18
 # A damaged member can run on into the next for the length of one stored block.
@@ -86,11 +86,11 @@ def read_through(path: str, persist: bool) -> Generator[Run | Fault, None, None]
         if not persist:
             yield fault
         elif plain:
-            yield from _salvage(file, done)
+            yield from _salvage(_blocks(path, file), done)
         else:
             with tempfile.TemporaryFile() as content:
-                breaks = _expand_what_remains(file, compression, content)
-                yield from _salvage(content, done)
+                breaks = _expand_what_remains(path, file, compression, content)
+                yield from _salvage(_blocks(path, content), done)
             yield from breaks
 
 
@@ -127,9 +127,7 @@ def _until_lost(chunks: Iterator[bytes]) -> Generator[Run | Fault, None, tuple[F
     return (gap_fault(record, Gap(base, base, cut=True)) if held else None), record
 
 
-def _checked(
-    data: bytes | memoryview, offsets: Offsets, record: int, base: int = 0
-) -> Iterator[Run | Fault]:
+def _checked(data: bytes, offsets: Offsets, record: int, base: int) -> Iterator[Run | Fault]:
     payloads, intact = tfrecords.check(data, offsets)
     if intact.all():
         yield Run(record, payloads)
@@ -143,19 +141,29 @@ def _checked(
         start = row + 1
 
 
-def _salvage(file: BinaryIO, done: int) -> Iterator[Run | Fault]:
+def _blocks(path: str, file: BinaryIO) -> Blocks:
+    def read(offset: int, size: int) -> bytes:
+        file.seek(offset)
+        return file.read(size)
+
+    return Blocks(path, file.seek(0, 2), read)
+
+
+def _salvage(file: Blocks, done: int) -> Iterator[Run | Fault]:
     """All that follows the first `done` frames."""
-    data = map_file(file.fileno(), file.seek(0, 2))
     record = 0
-    for piece in walk(data):
+    for piece in walk(file):
         if not isinstance(piece, Gap):
-            if len(fresh := piece[max(done - record, 0) :]) > 1:
-                yield from _checked(data, fresh, max(record, done))
+            first = max(record, done)
+            for group in groups(piece[first - record :]):
+                base = int(group[0])
+                yield from _checked(file.read(base, int(group[-1])), group - base, first, base)
+                first += len(group) - 1
             record += len(piece) - 1
             continue
         fault = gap_fault(record, piece)
-        if piece.one_record:
-            fault = fault._replace(lost=0, payload=bytes(data[piece.start + HEAD : piece.end - 4]))
+        if piece.one_record and (payload := file.payload(piece.start, piece.end)) is not None:
+            fault = fault._replace(lost=0, payload=payload)
         yield fault
         record += 1
 
@@ -164,21 +172,22 @@ def _stream_fault(error: BrokenStreamError) -> Fault:
     return Fault(None, error.offset, str(error), 0 if error.in_trailer else None)
 
 
-def _expand_what_remains(file: BinaryIO, compression: str, content: BinaryIO) -> list[Fault]:
+def _expand_what_remains(
+    path: str, file: BinaryIO, compression: str, content: BinaryIO
+) -> list[Fault]:
     """Deflate can't be picked up half-way, but gzip's next member can."""
     faults: list[Fault] = []
-    start = 0
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as packed:
-        while start >= 0:
-            before = content.tell()
-            file.seek(start)
-            try:
-                content.writelines(expand(file, compression))
-                break
-            except BrokenStreamError as error:
-                if not faults or content.tell() > before:
-                    faults.append(_stream_fault(error))
-                resume = max(error.member + 1, error.offset - _OVERRUN)
-            start = packed.find(GZIP_MAGIC, resume) if compression == "gzip" else -1
+    start, packed = 0, _blocks(path, file)
+    while start >= 0:
+        before = content.tell()
+        file.seek(start)
+        try:
+            content.writelines(expand(file, compression))
+            break
+        except BrokenStreamError as error:
+            if not faults or content.tell() > before:
+                faults.append(_stream_fault(error))
+            resume = max(error.member + 1, error.offset - _OVERRUN)
+        start = packed.find(GZIP_MAGIC, resume) if compression == "gzip" else -1
     content.flush()
     return faults
