@@ -3,6 +3,9 @@
 Biases: the peers are handed a ready-made order, keep raw pixels with no encoding, and check
 nothing. recordio works out its order as it goes, decodes msgpack and checks every record. Each peer
 counts at its best call and number of workers; recordio counts at its defaults. The cache is warm.
+
+Two more rows ask for four workers, as people do by habit. In the first, Loader finds reading so
+quick that it never starts them. In the second, a function on each batch makes it use them.
 """
 
 import os
@@ -20,12 +23,12 @@ import torch
 from torch.utils.data import DataLoader
 
 import recordio
-from benchmarks.harness import BEST_PEER, OURS, Contender, Row, compare
+from benchmarks.harness import BEST_PEER, LIMIT, OURS, Contender, Row, compare
 from recordio.integrations.torch import Loader
 
 BATCH = 256
-COUNT = 200 * BATCH
-SHAPE = (32, 32, 3)
+COUNT = 235 * BATCH
+SHAPE = (28, 28)
 PIXELS = int(np.prod(SHAPE))
 WORKERS = sorted({0, 1, min(os.cpu_count() or 1, 8)})
 
@@ -111,6 +114,7 @@ def _first_epoch(loader: Loader) -> Loader:
 def run(folder: Path) -> Iterator[Row]:
     # Arrow's buffers are read-only, and it is spared a copy.
     warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+    warnings.filterwarnings("ignore", "This DataLoader will create")
     images = np.random.default_rng(0).integers(0, 256, (COUNT, *SHAPE), np.uint8)
     order = np.array(list(recordio.source(range(COUNT)).shuffle(seed=0))).reshape(-1, BATCH)
     recordio.write(folder / "ours", ({"image": x, "label": n} for n, x in enumerate(images)))
@@ -128,15 +132,22 @@ def run(folder: Path) -> Iterator[Row]:
         ("LMDB", "raw values", in_lmdb, _unchanged),
     ]
 
-    contenders = [
-        Contender(OURS, partial(_first_epoch, Loader(batches, **_workers(n))), f"workers={n}")
-        for n in WORKERS
-    ]
+    def ours(name: str, pipeline: Any, setting: str, **options: Any) -> Contender:
+        return Contender(name, partial(_first_epoch, Loader(pipeline, **options)), setting)
+
+    def by_hand(dataset: Any, collate: Any, workers: int) -> Any:
+        return DataLoader(
+            dataset,
+            batch_size=None,
+            sampler=order.tolist(),
+            collate_fn=collate,
+            **_workers(workers),
+        )
+
+    contenders = [ours(OURS, batches, "workers=0")]
     for name, call, dataset, collate in peers:
         for n in WORKERS:
-            loader = DataLoader(
-                dataset, batch_size=None, sampler=order.tolist(), collate_fn=collate, **_workers(n)
-            )
+            loader = by_hand(dataset, collate, n)
             contenders.append(Contender(name, loader.__iter__, f"{call}, workers={n}"))
     for n in WORKERS:
         loader = DataLoader(OneAtATime(in_lmdb), batch_sampler=order.tolist(), **_workers(n))
@@ -146,12 +157,31 @@ def run(folder: Path) -> Iterator[Row]:
         labels, pixels = batch["label"].numpy(), batch["image"].numpy()
         return np.array_equal(labels, order[number]) and np.array_equal(pixels, images[labels])
 
-    yield compare(
-        "DataLoader, shuffled 32x32 images",
-        contenders,
-        check=check,
-        batch_size=BATCH,
-        targets={BEST_PEER: 5},
-        seconds=0.5,
-        rounds=5,
+    measure = partial(compare, check=check, batch_size=BATCH, seconds=0.5, rounds=7)
+    yield measure("DataLoader, shuffled 28x28 images", contenders, targets={BEST_PEER: 5})
+
+    alone = f"{LIMIT}{OURS}"
+    lmdb_alone = Contender("LMDB", by_hand(in_lmdb, _unchanged, 0).__iter__, "workers=0")
+    lmdb_on_four = Contender(
+        "LMDB on workers", by_hand(in_lmdb, _unchanged, 4).__iter__, "workers=4, persistent"
+    )
+    yield measure(
+        "DataLoader, with num_workers=4",
+        [
+            ours(OURS, batches, "workers=4", num_workers=4),
+            ours(alone, batches, "workers=0"),
+            lmdb_on_four,
+            lmdb_alone,
+        ],
+        targets={alone: 0.5, lmdb_on_four.name: 5, lmdb_alone.name: 5},
+    )
+    mapped = batches.map(_unchanged)
+    yield measure(
+        "DataLoader, with num_workers=4 and a function on each batch",
+        [
+            ours(OURS, mapped, "workers=4, persistent", **_workers(4)),
+            ours(alone, mapped, "workers=0"),
+            lmdb_on_four,
+        ],
+        targets={alone: 0.5, lmdb_on_four.name: 5},
     )

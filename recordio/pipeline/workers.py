@@ -123,6 +123,14 @@ def may_wait_for_input(pipeline: Chain) -> bool:
     return any(not step.inputs and not isinstance(step, Node) for step in pipeline._step.walk())
 
 
+def is_all_in_engine(pipeline: Chain) -> bool:
+    """Whether the engine makes whole batches, with no function of the user's."""
+    step = pipeline._step
+    while step.batched and step.name in ("prefetch", "repeat", "limit", "select", "shuffle"):
+        step = step.inputs[0]
+    return isinstance(step, Batch) and step.parent.collates and step.keeps_nesting
+
+
 def record_count(pipeline: Chain) -> int | None:
     """The records in one epoch, on all ranks together, if that is known without reading."""
     step = pipeline._step

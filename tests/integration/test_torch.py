@@ -1,4 +1,5 @@
 import collections
+import copy
 import itertools
 import json
 import multiprocessing
@@ -44,6 +45,11 @@ def damaged(tmp_path):
 
 def noisy(ds):
     return ds.shuffle(seed=3).map(add_noise, seed=4).batch(4)
+
+
+def in_workers(pipeline):
+    """With no function of the user's, a Loader starts its workers only if reading is slow."""
+    return pipeline.map(copy.copy)
 
 
 def two_epochs(pipeline):
@@ -120,7 +126,8 @@ def test_a_stream_is_run_once_whatever_the_workers(tmp_path, workers):
 @pytest.mark.parametrize(("before", "after"), [(3, 0), (0, 2), (2, 3)])
 def test_a_state_holds_what_the_loop_took_and_suits_any_workers(ds, kind, before, after):
     source = ds.shuffle(seed=0)
-    pipeline = (source if kind == "dataset" else source.filter(lambda r: r["id"] % 5)).batch(9)
+    records = source if kind == "dataset" else source.filter(lambda r: r["id"] % 5)
+    pipeline = in_workers(records.batch(9))
     loader = Loader(pipeline, **options(before))
     loader.set_epoch(1)
     states, batches = [loader.state_dict()], []
@@ -148,7 +155,7 @@ def test_a_loop_that_was_left_early_starts_its_epoch_again(ds, workers, persiste
 
 
 def test_an_endless_pipeline_goes_on_after_close(ds):
-    pipeline = ds.shuffle(seed=0).repeat().batch(20)
+    pipeline = in_workers(ds.shuffle(seed=0).repeat().batch(20))
     loader = Loader(pipeline, **options(2))
     loop = iter(loader)
     batches = list(itertools.islice(loop, 3))
@@ -160,7 +167,8 @@ def test_an_endless_pipeline_goes_on_after_close(ds):
 @pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
 def test_leaving_a_loop_ends_its_threads_and_processes(ds, workers, persistent):
     children = set(multiprocessing.active_children())
-    with Loader(ds.repeat().batch(2).prefetch(), **options(workers, persistent)) as loader:
+    pipeline = in_workers(ds.repeat().batch(2)).prefetch()
+    with Loader(pipeline, **options(workers, persistent)) as loader:
         for _ in loader:
             break
         assert bool(set(multiprocessing.active_children()) - children) == persistent
@@ -193,7 +201,7 @@ def test_stateful_dataloader_resumes_at_every_step(ds, kind, workers, persistent
 @pytest.mark.parametrize("workers", [0, 3])
 def test_damage_raises_at_its_step_and_again_on_the_next_try(damaged, workers):
     before = set(multiprocessing.active_children())
-    loop = iter(Loader(recordio.open(damaged).batch(4), **options(workers)))
+    loop = iter(Loader(in_workers(recordio.open(damaged).batch(4)), **options(workers)))
     assert ids([next(loop), next(loop)]) == list(range(8))
     for _ in range(2):
         with pytest.raises(recordio.CorruptionError, match="record 8 ") as kept:
@@ -205,7 +213,7 @@ def test_damage_raises_at_its_step_and_again_on_the_next_try(damaged, workers):
 @pytest.mark.filterwarnings("ignore:Skipped a damaged")
 @pytest.mark.parametrize("workers", [0, 3])
 def test_a_skipped_batch_leaves_the_others_in_order(damaged, workers):
-    pipeline = recordio.open(damaged, on_error="skip").batch(4)
+    pipeline = in_workers(recordio.open(damaged, on_error="skip").batch(4))
     expected = [n for n in range(COUNT) if not 8 <= n < 12]
     assert ids(Loader(pipeline, **options(workers))) == expected
     loader = DataLoader(PipelineDataset(pipeline), batch_size=None, **options(workers))
@@ -218,7 +226,7 @@ def test_the_rank_is_found_in_the_launchers_environment(ds, monkeypatch, workers
     for rank in range(3):
         monkeypatch.setenv("RANK", str(rank))
         expected = plain(list(ds.distribute(8, rank=rank, world_size=3)))
-        assert plain(list(Loader(ds.distribute(8), **options(workers)))) == expected
+        assert plain(list(Loader(in_workers(ds.distribute(8)), **options(workers)))) == expected
         dataset = PipelineDataset(ds.distribute(8))
         assert plain(list(DataLoader(dataset, batch_size=None, **options(workers)))) == expected
 
@@ -248,11 +256,14 @@ def test_ranks_that_would_all_read_the_same_records_are_refused(ds, monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
-def test_pinning_reaches_every_tensor(ds, monkeypatch):
+@pytest.mark.parametrize(("workers", "wrap"), [(0, copy.copy), (2, copy.copy), (2, in_workers)])
+def test_pinning_reaches_every_tensor(ds, monkeypatch, workers, wrap):
+    monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
+    monkeypatch.setattr(torch.accelerator, "set_device_index", lambda _: None)
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda: torch.device("cpu"))
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor, *_: tensor.double())
-    steps = list(Loader(ds.distribute(8), pin_memory=True))
+    steps = list(Loader(wrap(ds.distribute(8)), pin_memory=True, **options(workers)))
     assert plain(steps) == plain(list(ds.distribute(8)))
     assert {t.dtype for batch, mask in steps for t in (batch["image"], mask)} == {torch.float64}
 

@@ -43,7 +43,7 @@ def train(folder, rank, world_size, workers, die_after):
     from recordio.integrations.torch import Loader
 
     folder = Path(folder)
-    steps = recordio.open(folder / "data").shuffle(seed=1).distribute(JOB_BATCH)
+    steps = recordio.open(folder / "data").shuffle(seed=1).distribute(JOB_BATCH).map(tuple)
     loader = Loader(steps, num_workers=workers)  # before there is a group to ask
     store = f"file://{folder}/store-{world_size}"
     dist.init_process_group("gloo", init_method=store, rank=rank, world_size=world_size)

@@ -6,8 +6,10 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
+from time import perf_counter
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader
 
 from recordio.integrations.torch.ranks import Place, Placement
@@ -22,7 +24,13 @@ from recordio.integrations.torch.worker_protocol import (
     start_worker,
     unchanged,
 )
-from recordio.pipeline.workers import worker_steps
+from recordio.pipeline.workers import is_all_in_engine, worker_steps
+
+# A batch that takes less than this to read would take about as long to receive from a worker.
+_QUICK_SECONDS = 0.0005
+# About what it takes to start workers. They start once slow batches have cost the loop this much.
+_START_SECONDS = 0.1
+_OPTIONS_WITHOUT_WORKERS = ("generator", "pin_memory", "pin_memory_device")
 
 Batches = Generator[tuple[Any, State], None, None]
 """Steps as tensors, each with the state after it."""
@@ -51,6 +59,18 @@ class Crew:
         self.workers = workers
         hook = partial(start_worker, options.get("worker_init_fn"))
         self._options = {**options, "worker_init_fn": hook}
+        self._without_workers: Crew | None = None
+        """Does the work for as long as workers would only slow it down."""
+        needs_workers = options.get("worker_init_fn") or options.get("timeout")
+        if workers and not needs_workers and is_all_in_engine(placement.pipeline):
+            # Starting workers draws a seed, and when that happens must not shift the user's draws.
+            self._options["generator"] = torch.Generator()
+            shared = {
+                name: value
+                for name, value in self._options.items()
+                if name in _OPTIONS_WITHOUT_WORKERS
+            }
+            self._without_workers = Crew(placement, 0, shared)
         checked = self._new_loader(None)
         self._in_this_process = not workers and not checked.pin_memory
         self._persistent = checked.persistent_workers
@@ -73,7 +93,23 @@ class Crew:
         """Closing the generator ends the workers, unless they are persistent."""
         if self._in_this_process:
             return self._from_this_process(place, epoch, state)
-        return self._from_workers(Start(place, epoch, state, self.workers or 1))
+        start = Start(place, epoch, state, self.workers or 1)
+        if self._without_workers:
+            return self._until_slow(self._without_workers.batches(place, epoch, state), start)
+        return self._from_workers(start)
+
+    def _until_slow(self, batches: Batches, start: Start) -> Batches:
+        lost = 0.0
+        with closing(batches):
+            while lost < _START_SECONDS:
+                began = perf_counter()
+                if (step := next(batches, None)) is None:
+                    return
+                lost = max(lost + perf_counter() - began - _QUICK_SECONDS, 0)
+                state = step[1]
+                yield step
+        del step
+        yield from self._from_workers(start._replace(state=state))
 
     def _from_this_process(self, place: Place, epoch: int, state: State | None) -> Batches:
         with closing(worker_steps(self._placement.placed(place), state, 0, 1, epoch)) as steps:

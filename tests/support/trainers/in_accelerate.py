@@ -13,7 +13,7 @@ def train(folder, resume=None, skip=None):
     accelerator = Accelerator(cpu=True)
     model = torch.nn.Linear(1, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    loader = Loader(shuffled(folder).distribute(BATCH), num_workers=1)
+    loader = Loader(shuffled(folder).distribute(BATCH).map(tuple), num_workers=1)
     model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
     accelerator.register_for_checkpointing(loader)
     if resume:

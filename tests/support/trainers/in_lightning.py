@@ -100,7 +100,7 @@ def job(folder):
     finite = shuffled(folder).distribute(BATCH)
     endless = shuffled(folder).repeat().distribute(BATCH)
     runs = {
-        "finite": (lambda: Loader(finite, num_workers=2), {"max_epochs": 2}),
+        "finite": (lambda: Loader(finite.map(tuple), num_workers=2), {"max_epochs": 2}),
         "endless": (lambda: Loader(endless), {"max_steps": 6}),
         "limited": (lambda: Loader(finite), {"max_epochs": 3, "limit_train_batches": 2}),
     }

@@ -1,0 +1,125 @@
+"""How batches get from a Loader's workers to the loop."""
+
+import itertools
+import multiprocessing
+import os
+import time
+
+import numpy as np
+import pytest
+import torch
+from support.training import plain, write_numbered
+
+import recordio
+from recordio.integrations.torch import Loader, crew
+from recordio.integrations.torch.shared_memory import SLOT_BYTES
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+FORK = {"multiprocessing_context": "fork"}
+
+
+def of_any_size(number):
+    size = [0, 3, 1000, 100_000, SLOT_BYTES // 3, 5, SLOT_BYTES + 1][number % 7]
+    return {"number": number, "bytes": np.full(size, number % 251, np.uint8)}
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_batches_that_the_loop_keeps_never_change(persistent):
+    pipeline = recordio.source(range(100)).map(of_any_size)
+    with Loader(pipeline, num_workers=3, persistent_workers=persistent, **FORK) as loader:
+        kept = [*itertools.islice(loader, 10), *loader]
+    assert [record["number"] for record in kept] == [*range(10), *range(100)]
+    for record in kept:
+        assert np.array_equal(record["bytes"], of_any_size(record["number"])["bytes"])
+
+
+@pytest.mark.parametrize("size", [4, SLOT_BYTES // 4])
+@pytest.mark.parametrize("library", [np, torch])
+def test_a_function_may_reuse_its_buffer(library, size):
+    buffer = library.zeros(size, dtype=library.int64)
+
+    def refill(number):
+        buffer[:] = number
+        return buffer
+
+    batches = list(Loader(recordio.source(range(12)).map(refill), num_workers=2, **FORK))
+    assert [batch.unique().tolist() for batch in batches] == [[n] for n in range(12)]
+
+
+def test_an_error_comes_after_every_earlier_step_of_a_slower_worker():
+    failed = multiprocessing.Event()
+
+    def check(number):
+        if number == 41:
+            failed.set()
+            raise KeyError(number)
+        if number == 20:
+            failed.wait(2)
+        return number
+
+    seen = []
+    with pytest.raises(KeyError, match="41"):
+        seen.extend(Loader(recordio.source(range(99)).map(check), num_workers=2, **FORK))
+    assert seen == list(range(41))
+
+
+def test_a_quick_worker_stays_a_bounded_way_ahead_of_a_slow_one():
+    made = multiprocessing.Value("i", 0)
+
+    def make(batch):
+        if batch[0] % 2:
+            time.sleep(0.006)
+        else:
+            made.value += 1
+        return np.zeros(SLOT_BYTES // 4, np.uint8)
+
+    pipeline = recordio.source(range(1000)).batch(1).map(make)
+    loop = iter(Loader(pipeline, num_workers=2, **FORK))
+    for _ in range(120):
+        next(loop)
+    assert 60 <= made.value <= 60 + 4 * 4  # four slots, with four batches in each
+
+
+def test_a_generator_that_waits_for_the_loop_holds_no_batch_back():
+    taken = multiprocessing.Semaphore(0)
+
+    def in_step():
+        for number in range(5):
+            yield number
+            assert taken.acquire(timeout=100)
+
+    for expected, number in enumerate(Loader(recordio.stream(in_step), num_workers=1, **FORK)):
+        assert number == expected
+        taken.release()
+    assert number == 4
+
+
+@pytest.mark.parametrize("slow_from", [0, 3, 13, None])
+def test_batches_from_the_engine_alone_start_workers_once_they_are_slow(
+    tmp_path, monkeypatch, slow_from
+):
+    pipeline = write_numbered(tmp_path / "data", 53).shuffle(seed=0).batch(4)
+    ticks = itertools.count()
+
+    def clock():
+        tick = next(ticks)
+        return 0 if slow_from is None or tick // 2 < slow_from else tick
+
+    monkeypatch.setattr(crew, "perf_counter", clock)
+    before, draws = set(multiprocessing.active_children()), torch.get_rng_state()
+    batches, had_workers = [], []
+    for batch in Loader(pipeline, num_workers=2, **FORK):
+        batches.append(plain(batch))
+        had_workers.append(bool(set(multiprocessing.active_children()) - before))
+    assert batches == plain(list(pipeline))
+    assert had_workers == [slow_from is not None and step > slow_from for step in range(14)]
+    assert torch.equal(torch.get_rng_state(), draws)
+
+
+def test_a_worker_init_fn_always_runs(tmp_path):
+    def announce(worker):
+        (tmp_path / f"worker-{worker}").write_text(str(os.getpid()))
+
+    pipeline = write_numbered(tmp_path / "data", 9).batch(4)
+    assert len(list(Loader(pipeline, num_workers=2, worker_init_fn=announce, **FORK))) == 3
+    assert len(list(tmp_path.glob("worker-*"))) == 2
