@@ -15,6 +15,7 @@ from recordio.errors import PositionError
 from recordio.pipeline.batching import Batch
 from recordio.pipeline.chain import Chain, wrap
 from recordio.pipeline.distributing import Distribute
+from recordio.pipeline.graph import rewritten
 from recordio.pipeline.iterators import pack_state, unpack_state
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.steps import Items, Run, Step
@@ -67,13 +68,12 @@ def is_distributed(pipeline: Chain) -> bool:
 def on_rank(pipeline: Chain, rank: int, world_size: int) -> Any:
     """The pipeline, with every `distribute` that was given no rank placed on this one."""
 
-    def placed(step: Step) -> Step:
-        inputs = tuple(map(placed, step.inputs))
+    def placed(step: Step, inputs: tuple[Step, ...]) -> Step:
         if isinstance(step, Distribute) and not step.placed:
             return step.on_rank(inputs[0], rank, world_size)  # type: ignore[arg-type]
         return step.replace(inputs=inputs)
 
-    return wrap(placed(pipeline._step))
+    return wrap(rewritten(pipeline._step, placed))
 
 
 def state_at(

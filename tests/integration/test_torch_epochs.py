@@ -1,3 +1,4 @@
+import functools
 import itertools
 import pickle
 import warnings
@@ -113,3 +114,8 @@ def test_a_pickled_loader_keeps_its_place():
     loader.set_epoch(1)
     loader.seek(1)
     assert plain(list(pickle.loads(pickle.dumps(loader)))) == EPOCHS[1][1:]
+
+
+def test_a_loader_takes_datasets_joined_one_at_a_time():
+    joined = functools.reduce(recordio.concat, (recordio.source([n]) for n in range(2000)))
+    assert plain(list(Loader(joined.batch(2000)))) == [list(range(2000))]

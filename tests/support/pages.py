@@ -7,9 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("spec/**/*.md"))]
-_HEAVY = re.compile(
-    r"\b(import|from) (torch|lightning|accelerate|transformers|tensorflow|grain|datasets|polars|duckdb|ray|fsspec)"
-)
+_HEAVY = re.compile(r"\b(import|from) (torch|tensorflow|grain|datasets|polars|duckdb|ray|fsspec)")
 
 
 def examples(page):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 _SHARED_TYPES = frozenset("?bBhHiIlLqQefdFD")
+_NATIVE_TYPES = frozenset(map(np.dtype, _SHARED_TYPES))
 _TEXT = frozenset([str, bytes])
 
 
@@ -32,6 +33,10 @@ def tensor_of(array: Any) -> Any:
 
 
 def to_tensor(leaf: Any) -> Any:
+    # A new batch needs none of the checks, which would add a tenth to a small one's time.
+    is_new = type(leaf) is np.ndarray and leaf.base is None
+    if is_new and leaf.dtype in _NATIVE_TYPES and leaf.flags.behaved:
+        return torch.from_numpy(leaf)
     if isinstance(leaf, np.ndarray | np.generic):
         return tensor_of(leaf)
     # A view of a shard can't leave a worker, and the batches must not depend on there being one.
