@@ -3,6 +3,7 @@
 import warnings
 
 from recordio.callers import calling_object
+from recordio.pipeline.graph import downwards
 from recordio.pipeline.steps import Step
 
 # Each class that shards, and what its users know it as.
@@ -15,7 +16,7 @@ _SHARDERS = {
 
 
 def is_one_ranks_share(step: Step) -> bool:
-    return any(getattr(each, "world_size", 1) > 1 for each in step.walk())
+    return any(getattr(each, "world_size", 1) > 1 for each in downwards(step))
 
 
 def calling_sharder() -> str | None:

@@ -15,7 +15,7 @@ from recordio.errors import PositionError
 from recordio.pipeline.batching import Batch
 from recordio.pipeline.chain import Chain, wrap
 from recordio.pipeline.distributing import Distribute
-from recordio.pipeline.graph import rewritten
+from recordio.pipeline.graph import downwards, rewritten
 from recordio.pipeline.iterators import pack_state, unpack_state
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.steps import Items, Run, Step
@@ -110,17 +110,17 @@ def is_endless(pipeline: Chain) -> bool:
 
 def varies_by_epoch(pipeline: Chain) -> bool:
     """Whether starting the same epoch again would repeat an order or random draws."""
-    mappers = (getattr(step, "mapper", None) for step in pipeline._step.walk())
+    mappers = (getattr(step, "mapper", None) for step in downwards(pipeline._step))
     return (
         pipeline._step.endless
-        or any(step.name in ("shuffle", "mix") for step in pipeline._step.walk())
+        or any(step.name in ("shuffle", "mix") for step in downwards(pipeline._step))
         or any(mapper and mapper.task.seed is not None for mapper in mappers)
     )
 
 
 def may_wait_for_input(pipeline: Chain) -> bool:
     """Whether a source is a generator or the like, which may take any time to give a record."""
-    return any(not step.inputs and not isinstance(step, Node) for step in pipeline._step.walk())
+    return any(not step.inputs and not isinstance(step, Node) for step in downwards(pipeline._step))
 
 
 def is_all_in_engine(pipeline: Chain) -> bool:

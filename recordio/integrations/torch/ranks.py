@@ -8,6 +8,7 @@ import torch.distributed
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline import Dataset, Stream
+from recordio.pipeline.graph import downwards
 from recordio.pipeline.workers import is_distributed, on_rank
 
 Place = tuple[int, int]
@@ -55,7 +56,7 @@ class Placement:
 
 
 def refuse_nested_processes(pipeline: Dataset | Stream) -> None:
-    mappers = (getattr(step, "mapper", None) for step in pipeline._step.walk())
+    mappers = (getattr(step, "mapper", None) for step in downwards(pipeline._step))
     if any(mapper and mapper.in_processes for mapper in mappers):
         raise InvalidError(
             "PyTorch's workers can't start processes, as map(processes=) would. "
