@@ -37,3 +37,5 @@ class Fault(IntEnum):
     CUT = 3
     CHECKSUM = 4
     ZSTD = 5
+    UNREADABLE = 6
+    """Its pages are gone from the mapped file."""

@@ -8,6 +8,7 @@ if TYPE_CHECKING or engine.COMPILED:
     from recordio.engine.native.checksum import crc32c
     from recordio.engine.native.frames import find_frame, pack_frames, scan_frames
     from recordio.engine.native.gather import Batch, Table
+    from recordio.engine.native.mapped import copy_mapped
     from recordio.engine.native.payloads import Payloads
     from recordio.engine.native.pread import read_ranges
     from recordio.engine.native.unzstd import Decompressor
@@ -16,6 +17,7 @@ else:
     from recordio.engine.portable.checksum import crc32c
     from recordio.engine.portable.frames import find_frame, pack_frames, scan_frames
     from recordio.engine.portable.gather import Batch, Table
+    from recordio.engine.portable.mapped import copy_mapped
     from recordio.engine.portable.payloads import Payloads
     from recordio.engine.portable.pread import read_ranges
     from recordio.engine.portable.unzstd import Decompressor
@@ -27,6 +29,7 @@ __all__ = [
     "Payloads",
     "Table",
     "Unpacker",
+    "copy_mapped",
     "crc32c",
     "find_frame",
     "nests_within_limit",

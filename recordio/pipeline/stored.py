@@ -20,6 +20,9 @@ else:
 # Enough to be worth a thread, and little enough to stay in the CPU's cache.
 _CHUNK_BYTES = 1 << 20
 _MOST_CHUNK_RECORDS = 2048
+# A chunk is counted in records of the mean size. One that is past both of these is read in parts.
+_MOST_BYTES_AHEAD = 16 << 20
+_MOST_TIMES_THE_MEAN = 4
 
 
 class Stored(Node):
@@ -52,7 +55,11 @@ class Stored(Node):
     def start(self, rows: Rows, run: Run) -> Pending:
         positions = rows.positions
         self._notice_scan(positions)
-        wait = self.source.start(positions)
+        most_bytes = 0
+        if run.may_refuse:
+            usual = len(positions) * self.source.record_size
+            most_bytes = max(_MOST_BYTES_AHEAD, _MOST_TIMES_THE_MEAN * usual)
+        wait = self.source.start(positions, most_bytes)
 
         def finish() -> Fetched:
             records, damage = wait()
@@ -107,20 +114,14 @@ class _StoredDataset(Indexer, Dataset):
     def __init__(self, step: Stored) -> None:
         Dataset.__init__(self, step)
         self._source = step.source
-        self._shortcut = _no_shortcut
+        self._shortcut = step.source.shortcut() or [_no_shortcut]
         self._length = len(step.source)
 
     def _item(self, key: Any) -> Any:
         return Dataset.__getitem__(self, key)
 
     def _record(self, index: Any) -> Any:
-        record = self._source.get(position_of(index, self._length))
-        self._shortcut = self._source.shortcut() or _no_shortcut
-        return record
-
-    def close(self) -> None:
-        self._shortcut = _no_shortcut
-        super().close()
+        return self._source.get(position_of(index, self._length))
 
     def read(self, indices: Any) -> list[Any]:
         """The records at a list or array of positions, read as one batch."""

@@ -102,19 +102,28 @@ class CachedReader(StoreReader):
     def _release(self, slot: int) -> None:
         self._fetches.pop(slot, None)
         if slot in self._open.slots:
-            self._open = OpenSet(self._selection, self._options)
+            self._renew()
+
+    def mapping_count(self) -> int:
+        return len(self._fetches)
+
+    def drop_mappings(self) -> None:
+        for slot, task in list(self._fetches.items()):
+            if task.done and not task.error:
+                self._fetches.pop(slot, None)
+        super().drop_mappings()
 
     def get(self, position: int) -> Any:
         if time.monotonic() >= self._trim_at:
             self._notice(np.array([position], np.int64))
         return super().get(position)
 
-    def start(self, positions: Positions) -> Callable[[], Result]:
+    def start(self, positions: Positions, most_bytes: int = 0) -> Callable[[], Result]:
         self._notice(positions)
         slots = np.unique(self._selection.slots_of(positions)).tolist()
         if self._open.slots.issuperset(slots):
-            return partial(self._heal, positions, super().start(positions))
-        task = Task(super().start, positions)
+            return partial(self._heal, positions, super().start(positions, most_bytes))
+        task = Task(super().start, positions, most_bytes)
         return partial(self._heal, positions, lambda: task.result()())
 
     def collate(self, positions: Positions, pad: Any = None) -> Any | None:

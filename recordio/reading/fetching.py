@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_OVERHEAD
+from recordio.engine.oversize import Oversize
 from recordio.reading.shards import OpenShard
 from recordio.storage.ranges import Integers, fetch_ranges
 
@@ -13,7 +14,7 @@ _TFRECORD_OVERHEAD = 16
 
 
 def fetch_run(
-    shard: OpenShard, first: int, count: int, threads: int
+    shard: OpenShard, first: int, count: int, threads: int, most_bytes: int
 ) -> tuple[memoryview, Integers] | None:
     """`fetch_frames` for consecutive records, in few calls. None if the offsets look damaged.
 
@@ -26,6 +27,8 @@ def fetch_run(
     overhead = _TFRECORD_OVERHEAD if shard.tfrecord else FRAME_OVERHEAD
     if not last + overhead <= end <= shard.frames_end or (offsets[1:] < offsets[:-1]).any():
         return None
+    if 0 < most_bytes < end - start:
+        raise Oversize(end - start)
     buffer = np.empty(end - start, np.uint8).data
     shard.file.read_into(buffer, np.array([[start, 0, end - start]]), threads)
     (word,) = struct.unpack_from("<I", buffer, last - start)
@@ -38,9 +41,12 @@ def fetch_run(
 
 
 def fetch_frames(
-    shards: list[OpenShard], which: Integers, records: Integers, threads: int
+    shards: list[OpenShard], which: Integers, records: Integers, threads: int, most_bytes: int
 ) -> tuple[memoryview, Integers]:
-    """Record records[i] of shards[which[i]], for each i, as `Table.gather` takes them."""
+    """Record records[i] of shards[which[i]], for each i, as `Table.gather` takes them.
+
+    Raises Oversize if the frames take more than `most_bytes`, unless that is 0.
+    """
     at = np.array([shard.offsets_at for shard in shards])[which] + 4 * records
     lows = _words(*fetch_ranges([s.offsets_file for s in shards], which, at, at + 8, threads), 2)
     offsets = lows[:, 0].astype(np.int64)
@@ -55,6 +61,8 @@ def fetch_frames(
     ]
     starts = np.minimum(offsets, limits)
     ends = np.minimum(starts + np.maximum(lows[:, 1] - lows[:, 0], overheads), limits)
+    if most_bytes and (size := int((ends - starts).sum())) > most_bytes:
+        raise Oversize(size)
     buffer, places = fetch_ranges(files, which, starts, ends, threads)
 
     # A damaged offset must not cost the record before it, whose own length says where it ends.

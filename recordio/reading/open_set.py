@@ -9,6 +9,7 @@ from recordio.reading.options import ReadOptions
 from recordio.reading.selection import Selection
 from recordio.reading.shards import Decoder, OpenShard
 from recordio.reading.source import Damage, Positions
+from recordio.storage.mapping import has_room
 
 Mapped = tuple[memoryview, memoryview] | tuple[None, None]
 
@@ -25,6 +26,9 @@ class OpenSet:
         self.table = Table(selection.boundaries)
         self.mapped = options.io == "mmap"
         """Off for good once any shard refuses to be mapped."""
+        self.crowded_out = False
+        """Whether that was for want of room in the process's budget, which may come back."""
+        self.mapping_count = 0
         self.slots: set[int] = set()
         self.decoders: dict[str, Decoder | None] = {}
         """By codec. A copy that is taken after a gather has the decoders of all its records."""
@@ -73,24 +77,32 @@ class OpenSet:
             data if data is None or shard.offsets_file is shard.file else shard.offsets_file.map()
         )
         if data is None or offsets is None:
-            self.mapped = False
+            if self.mapped:
+                self.mapped, self.crowded_out = False, not has_room()
             return None, None
+        self.mapping_count += 1
         return data, offsets[shard.offsets_at :]
 
-    def gather(self, positions: Positions, threads: int, copy: bool) -> Batch:
-        """Start on positions whose shards are open."""
-        fetched = None if self.mapped or not len(positions) else self._fetch(positions, threads)
-        batch = self.table.gather(positions, threads, copy, fetched)
+    def gather(
+        self, positions: Positions, threads: int, copy: bool, views: bool, most_bytes: int
+    ) -> Batch:
+        """Start on positions whose shards are open. The arguments are those of `Table.gather`."""
+        fetched = None
+        if not self.mapped and len(positions):
+            fetched = self._fetch(positions, threads, most_bytes if len(positions) > 1 else 0)
+        batch = self.table.gather(positions, threads, copy, fetched, views, most_bytes)
         assert batch is not None
         return batch
 
-    def _fetch(self, positions: Positions, threads: int) -> tuple[memoryview, Positions]:
+    def _fetch(
+        self, positions: Positions, threads: int, most_bytes: int
+    ) -> tuple[memoryview, Positions]:
         slots = self._selection.slots_of(positions)
         records = self._selection.records_of(positions, slots)
         if slots[0] == slots[-1] and (positions[1:] - positions[:-1] == 1).all():
             shard = self.shard_in(slots.item(0))
-            if fetched := fetch_run(shard, records.item(0), len(records), threads):
+            if fetched := fetch_run(shard, records.item(0), len(records), threads, most_bytes):
                 return fetched
         used, which = np.unique(slots, return_inverse=True)
         shards = [self.shard_in(slot) for slot in used.tolist()]
-        return fetch_frames(shards, which, records, threads)
+        return fetch_frames(shards, which, records, threads, most_bytes)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from recordio.arguments import thread_count
 from recordio.engine.constants import Fault
 from recordio.engine.kernels import Batch, Payloads
+from recordio.engine.oversize import Oversize
 from recordio.errors import CorruptionError, Error, InvalidError
 from recordio.planner import FileInstruction
 from recordio.reading.open_set import OpenSet
@@ -19,9 +21,15 @@ from recordio.reading.shards import Catalog
 from recordio.reading.source import Damage, Location, Positions
 from recordio.splits import Split
 from recordio.storage.files import close_descriptors
+from recordio.storage.mapping import add_holder, has_ample_room
 
-# Linux allows a process 65,530 mappings by default, and several readers may share them.
+# Each takes memory, mapped or not. Mappings also have a budget for the whole process.
 MAX_OPEN_SHARDS = 20_000
+# Records are decoded from a checked copy. A larger batch is copied and decoded in parts, so that
+# it isn't held twice, and the fields that `columns` leaves out aren't all held at once.
+_MOST_STAGED = 16 << 20
+_PART_SIZE = 2 << 20
+_MOST_STAGED_FOR_COLUMNS = 64 << 20
 _MOST_THREADS = 65  # the engine's pool, and the caller
 
 _FAULTS: dict[int, str] = {
@@ -30,6 +38,7 @@ _FAULTS: dict[int, str] = {
     Fault.CUT: "runs past the end of the file's records",
     Fault.CHECKSUM: "fails its checksum",
     Fault.ZSTD: "can't be decompressed",
+    Fault.UNREADABLE: "can't be read: the file was cut short while it was open, or its disk failed",
 }
 
 Result = tuple[list[Any], Damage]
@@ -49,8 +58,22 @@ class Reader:
     def __setstate__(self, state: tuple[Selection, ReadOptions]) -> None:
         self._selection, self._options = state
         self._threads = min(thread_count(self._options.threads), _MOST_THREADS)
-        self._open = OpenSet(self._selection, self._options)
+        self._shortcut: list[Callable[[int], Any]] = []
+        self._renew()
         self.boundaries = self._selection.boundaries
+        add_holder(self)
+
+    def _renew(self) -> OpenSet:
+        """Let go of all shards."""
+        shards = OpenSet(self._selection, self._options)
+        self._open, self._shortcut[:] = shards, [shards.table.get]
+        return shards
+
+    def mapping_count(self) -> int:
+        return self._open.mapping_count
+
+    def drop_mappings(self) -> None:
+        self._renew()
 
     def __len__(self) -> int:
         return int(self.boundaries[-1])
@@ -87,13 +110,13 @@ class Reader:
         """Local files need no notice."""
 
     def close(self) -> None:
-        self._open = OpenSet(self._selection, self._options)
+        self._renew()
         close_descriptors()
 
-    def shortcut(self) -> Callable[[int], Any] | None:
+    def shortcut(self) -> list[Callable[[int], Any]] | None:
         # A subclass with its own `get` must see every read.
         direct = type(self).get is Reader.get and not self._options.zero_copy
-        return self._open.table.get if direct else None
+        return self._shortcut if direct else None
 
     def get(self, position: int) -> Any:
         record = None if self._options.zero_copy else self._open.table.get(position)
@@ -104,17 +127,28 @@ class Reader:
             raise damage[0]
         return records[0]
 
-    def start(self, positions: Positions) -> Callable[[], Result]:
-        shards = self._open
+    def start(self, positions: Positions, most_bytes: int = 0) -> Callable[[], Result]:
+        try:
+            return self._start(positions, most_bytes)
+        except Oversize as refusal:
+            if 0 < most_bytes < refusal.size:
+                raise
+            return self._start_in_parts(positions, refusal.size)
+
+    def _start(self, positions: Positions, most_bytes: int) -> Callable[[], Result]:
+        shards, views, batch = self._open, self._options.zero_copy, None
         plain = shards.plain
-        batch = shards.table.gather(positions, self._threads, plain) if shards.mapped else None
+        if shards.mapped:
+            most = most_bytes if plain or views else _staging_limit(most_bytes)
+            batch = shards.table.gather(positions, self._threads, plain, None, views, most)
         if batch is None or plain != shards.plain:
             shards, damage = self._open_shards(positions)
             if damage:
-                return self._start_around(positions, damage)
+                return self._start_around(positions, damage, most_bytes)
             plain = shards.plain
+            most = most_bytes if plain or views or not shards.mapped else _staging_limit(most_bytes)
             try:
-                batch = shards.gather(positions, self._threads, plain)
+                batch = shards.gather(positions, self._threads, plain, views, most)
             except CorruptionError as error:
                 return self._start_apart(positions, error)
         return partial(self._finish, shards, positions, batch, plain)
@@ -137,37 +171,67 @@ class Reader:
             shards, payloads = self._sound_payloads(positions)
         except CorruptionError:
             return None
+        except Oversize:
+            self.collate(positions[:1])  # to learn the layout, with which a walk takes the next
+            return None
         decoder = shards.sole_decoder()
         return decoder.collate(payloads, pad, self._threads) if decoder and payloads else None
 
     def _sound_payloads(self, positions: Positions) -> tuple[OpenSet, Payloads | None]:
-        """None if any of them is damaged."""
-        shards = self._open
-        batch = shards.table.gather(positions, self._threads, False) if shards.mapped else None
+        """None if any of them is damaged. They are copies even with `zero_copy`, as batches are."""
+        shards, batch = self._open, None
+        most = _MOST_STAGED_FOR_COLUMNS if self._options.columns else 0
+        if shards.mapped:
+            batch = shards.table.gather(positions, self._threads, False, None, False, most)
         if batch is None:
             shards, damage = self._open_shards(positions)
             if damage:
                 return shards, None
-            batch = shards.gather(positions, self._threads, False)
+            batch = shards.gather(
+                positions, self._threads, False, False, most if shards.mapped else 0
+            )
         payloads, faults = batch.finish()
         return shards, None if faults else payloads
 
     def payload_sizes(self, positions: Positions) -> list[int]:
         """Of sound records, before decoding and after decompression."""
         shards, _ = self._open_shards(positions)
-        return list(map(len, shards.gather(positions, self._threads, False).finish()[0]))
+        return list(map(len, shards.gather(positions, self._threads, False, True, 0).finish()[0]))
 
     def _open_shards(self, positions: Positions) -> tuple[OpenSet, Damage]:
         shards = self._open
-        if len(shards.slots) >= MAX_OPEN_SHARDS:
-            shards = self._open = OpenSet(self._selection, self._options)
+        if len(shards.slots) >= MAX_OPEN_SHARDS or (shards.crowded_out and has_ample_room()):
+            shards = self._renew()
         return shards, shards.open(positions)
 
-    def _start_around(self, positions: Positions, damage: Damage) -> Callable[[], Result]:
+    def _start_around(
+        self, positions: Positions, damage: Damage, most_bytes: int
+    ) -> Callable[[], Result]:
         """Read the rows that aren't known to be damaged."""
         rows = np.delete(np.arange(len(positions)), list(damage))
-        parts = [(rows, self.start(positions[rows]))] if len(rows) else []
+        parts = [(rows, self.start(positions[rows], most_bytes))] if len(rows) else []
         return partial(_combine, len(positions), parts, damage)
+
+    def _start_in_parts(self, positions: Positions, size: int) -> Callable[[], Result]:
+        """The engine's threads copy each part while the caller decodes the one before."""
+        step = max(1, len(positions) * _PART_SIZE // size)
+        # Not a subclass's `start`, which has seen these positions already.
+        starts = (
+            Reader.start(self, positions[at : at + step]) for at in range(0, len(positions), step)
+        )
+        begun = [next(starts)]
+
+        def finish() -> Result:
+            records: list[Any] = []
+            damage: Damage = {}
+            while begun:
+                begun.extend(islice(starts, 1))
+                found, lost = begun.pop(0)()
+                damage.update({len(records) + row: error for row, error in lost.items()})
+                records += found
+            return records, damage
+
+        return finish
 
     def _start_apart(self, positions: Positions, error: CorruptionError) -> Callable[[], Result]:
         """A file failed while it was being fetched: halve the batch to find the rows it costs."""
@@ -201,7 +265,10 @@ class Reader:
         for row, slot in enumerate(self._selection.slots_of(positions).tolist()):
             if row in faults:
                 fault, offset = faults[row]
-                damage[row] = self._damaged(positions[row], _FAULTS[fault], offset)
+                known = offset or fault != Fault.UNREADABLE  # the offsets may be lost too
+                damage[row] = self._damaged(
+                    positions[row], _FAULTS[fault], offset if known else None
+                )
             elif decoder := shards.decoders[shards.shard_in(slot).codec]:
                 try:
                     records[row] = decoder.decode(payloads[row])
@@ -226,6 +293,10 @@ class Reader:
             location.record,
             offset,
         )
+
+
+def _staging_limit(most_bytes: int) -> int:
+    return min(most_bytes or _MOST_STAGED, _MOST_STAGED)
 
 
 def _name(location: Location) -> str:

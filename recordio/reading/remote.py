@@ -24,14 +24,14 @@ from recordio.reading.catalog import (
 )
 from recordio.reading.paths import Path, Paths, absolute, natural_order
 from recordio.reading.shards import OpenShard
-from recordio.storage.files import File, MemoryFile
+from recordio.storage.files import File, MappedFile
 from recordio.storage.remote_file import RemoteFile
 from recordio.storage.shard_cache import ShardCache
 from recordio.storage.store import Request, StorageOptions, Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import Url, is_url
 
-_mapped: "weakref.WeakValueDictionary[tuple[str, str], MemoryFile]" = weakref.WeakValueDictionary()
+_mapped: "weakref.WeakValueDictionary[tuple[str, str], MappedFile]" = weakref.WeakValueDictionary()
 """A shard that this process still has mapped needn't be fetched again, even after its eviction."""
 _preloaded: "weakref.WeakValueDictionary[object, RemoteFile]" = weakref.WeakValueDictionary()
 
@@ -70,7 +70,7 @@ class RemoteCatalog(ShardCatalog):
             return _preloaded.pop((id(self), *key), None) or self.remote_file(expected)
         if not (file := _mapped.get(key)):
             data = self.cache.get(self.remote_file(expected), expected.digest)
-            file = _mapped[key] = MemoryFile(expected.filename, data)
+            file = _mapped[key] = MappedFile(expected.filename, data)
         return file
 
     def open_shard(self, split: str, number: int) -> OpenShard:

@@ -65,9 +65,9 @@ class StoreReader(Reader):
         return *super().__getstate__(), self._remote
 
     def __setstate__(self, state: Any) -> None:
-        super().__setstate__(state[:2])
         self._remote = state[2] if len(state) > 2 else self._remote
-        self._forget()
+        self._forget()  # first, as any thread may ask a finished reader to drop its mappings
+        super().__setstate__(state[:2])
 
     def _forget(self) -> None:
         """Start with nothing on its way."""
@@ -98,17 +98,19 @@ class RemoteReader(StoreReader):
             raise damage[0]
         return records[0]
 
-    def start(self, positions: Positions) -> Callable[[], Result]:
+    def start(self, positions: Positions, most_bytes: int = 0) -> Callable[[], Result]:
         spans = self._look_ahead(positions)
         if spans and spans[0].start <= positions[0] and positions[-1] < spans[-1].stop:
-            return lambda: self._read(positions, spans)()
-        task = Task(self._read, positions, spans)
+            return lambda: self._read(positions, spans, most_bytes)()
+        task = Task(self._read, positions, spans, most_bytes)
         return lambda: task.result()()
 
-    def _read(self, positions: Positions, spans: list[_Span]) -> Callable[[], Result]:
+    def _read(
+        self, positions: Positions, spans: list[_Span], most_bytes: int = 0
+    ) -> Callable[[], Result]:
         for span in spans:
             span.task.wait()  # if it failed, the read below meets the same fault and reports it
-        return super().start(positions)
+        return super().start(positions, most_bytes)
 
     def collate(self, positions: Positions, pad: Any = None) -> Any | None:
         spans = self._look_ahead(positions)

@@ -48,16 +48,19 @@ class RecordSource(Protocol):
     def get(self, position: int) -> Any:
         """One record. Raises CorruptionError if it is damaged."""
 
-    def shortcut(self) -> Callable[[int], Any] | None:
+    def shortcut(self) -> list[Callable[[int], Any]] | None:
         """The engine's own `get`, if it serves: that takes any number, and gives None if in doubt.
 
-        It keeps the files that are open now mapped, so ask again after each None.
+        It is the one item of a list, where the source replaces it when it lets go of its files.
         """
 
-    def start(self, positions: Positions) -> Callable[[], tuple[list[Any], Damage]]:
+    def start(
+        self, positions: Positions, most_bytes: int = 0
+    ) -> Callable[[], tuple[list[Any], Damage]]:
         """Begin reading on the engine's threads. The call returned waits, and may be dropped.
 
-        Damage is reported, not raised: a damaged row holds None.
+        Damage is reported, not raised: a damaged row holds None. With `most_bytes`, either call may
+        raise Oversize instead of reading several records that take more than that.
         """
 
     def collate(self, positions: Positions, pad: Any = None) -> Any | None:

@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio.engine.kernels import read_ranges
+from recordio.engine.kernels import copy_mapped, read_ranges
 from recordio.errors import CorruptionError, InvalidError, ReplacedError, storage_errors
-from recordio.storage.mapping import map_file
+from recordio.storage.mapping import make_room, map_file
 
 _OPEN_DESCRIPTORS = 32
 _IDENTITY_SIZE = 64
@@ -40,6 +40,10 @@ def blocks_of(file: File) -> Iterator[bytes]:
     else:
         for offset in range(0, file.size, _BLOCK):
             yield file.read(offset, _BLOCK)
+
+
+def _shrank(path: str) -> CorruptionError:
+    return CorruptionError(f"{path} was cut short while it was open.", path)
 
 
 class _Descriptor:
@@ -91,15 +95,12 @@ class LocalFile:
         except FileNotFoundError:
             descriptor = None
         if descriptor and descriptor.inode == self._inode and descriptor.size < self.size:
-            raise self._shrank()
+            raise _shrank(self.path)
         if not descriptor or descriptor.identity != self._identity:
             raise ReplacedError(
                 f"{self.path} was replaced or removed after it was opened. Open it again."
             )
         return descriptor
-
-    def _shrank(self) -> CorruptionError:
-        return CorruptionError(f"{self.path} was cut short while it was open.", self.path)
 
     def read(self, offset: int, size: int) -> bytes:
         """Like a slice, this stops at the end of the file."""
@@ -108,7 +109,7 @@ class LocalFile:
             descriptor = self._open()
             data = os.pread(descriptor.number, size, offset)
         if len(data) < size:
-            raise self._shrank()
+            raise _shrank(self.path)
         return data
 
     def read_into(self, buffer: memoryview, ranges: NDArray[np.int64], threads: int) -> None:
@@ -117,13 +118,13 @@ class LocalFile:
             try:
                 read_ranges(descriptor.number, buffer, ranges, threads)
             except EOFError:
-                raise self._shrank() from None
+                raise _shrank(self.path) from None
 
     def map(self) -> memoryview | None:
         with storage_errors(self.path):
             descriptor = self._open()
         try:
-            return map_file(descriptor.number, self.size)
+            return map_file(descriptor.number, self.size) if make_room() else None
         except OSError:
             return None
 
@@ -143,7 +144,16 @@ class MemoryFile:
 
     def read_into(self, buffer: memoryview, ranges: NDArray[np.int64], threads: int) -> None:
         for offset, start, end in ranges.tolist():
-            buffer[start:end] = self._data[offset : offset + end - start]
+            buffer[start:end] = self.read(offset, end - start)
 
     def map(self) -> memoryview:
         return self._data
+
+
+class MappedFile(MemoryFile):
+    """A mapping, of a file that may have no name any more."""
+
+    def read(self, offset: int, size: int) -> bytes:
+        if (data := copy_mapped(self._data[offset : offset + size])) is None:
+            raise _shrank(self.path)
+        return data

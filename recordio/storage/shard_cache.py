@@ -14,12 +14,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from recordio.engine.kernels import copy_mapped
 from recordio.errors import CorruptionError, Error, InvalidError, StorageError, storage_errors
-from recordio.format.digest import digest_of
+from recordio.format.digest import Hasher
 from recordio.format.shard import END_MAGIC, SEAL_SIZE
 from recordio.storage.backends import RangeIgnoredError
+from recordio.storage.files import MappedFile, blocks_of
 from recordio.storage.locks import Lock
-from recordio.storage.mapping import map_file
+from recordio.storage.mapping import make_room, map_file
 from recordio.storage.remote_file import RemoteFile
 
 _OURS = re.compile(r"[0-9a-f]{64}\.(rio|part)")
@@ -142,15 +144,26 @@ def _mapped(path: str, size: int, digest: str) -> memoryview | None:
     """None unless the file is there, with this size, and ends as it should."""
     try:
         with open(path, "rb") as file:
-            data = map_file(file.fileno(), os.fstat(file.fileno()).st_size)
+            if os.fstat(file.fileno()).st_size != size:
+                return None
+            seal = os.pread(file.fileno(), SEAL_SIZE, max(size - SEAL_SIZE, 0))
+            if seal != bytes.fromhex(digest) + END_MAGIC:
+                return None
+            make_room()  # with or without room, a mapping is the only way to keep hold of it
+            return map_file(file.fileno(), size)
     except FileNotFoundError:
         return None
-    sealed = len(data) == size and data[-SEAL_SIZE:] == bytes.fromhex(digest) + END_MAGIC
-    return data if sealed else None
 
 
 def is_sound(data: memoryview, digest: str) -> bool:
-    return digest_of(data[:-SEAL_SIZE]) == digest
+    hasher = Hasher()
+    try:
+        for block in blocks_of(MappedFile("", data[:-SEAL_SIZE])):
+            hasher.update(block)
+    except CorruptionError:
+        return False
+    whole = copy_mapped(data[-SEAL_SIZE:]) == bytes.fromhex(digest) + END_MAGIC
+    return whole and hasher.finish().hex() == digest
 
 
 def _download(file: RemoteFile, part: str, digest: str) -> memoryview:

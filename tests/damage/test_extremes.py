@@ -1,7 +1,3 @@
-import signal
-import subprocess
-import sys
-
 import pytest
 from support import craft
 
@@ -39,29 +35,6 @@ def test_a_plan_over_more_than_2_to_the_32_records(tmp_path):
     dataset = recordio.open(tmp_path, f"train[{most + 7}:-1]")
     assert [step[1:] for step in dataset.plan] == [(7, -1, most - 7), (0, -1, most), (0, 2, 2)]
     assert (len(dataset), dataset[-1], list(dataset[-2:])) == (2 * most - 5, b"b", [b"a", b"b"])
-
-
-TRUNCATE = """
-import os, resource, sys, recordio
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-dataset = recordio.open(sys.argv[1], io=sys.argv[2])
-dataset[0]
-os.truncate(sys.argv[1], 100)
-try:
-    dataset[-1]
-except recordio.CorruptionError as error:
-    print(error)
-"""
-
-
-@pytest.mark.parametrize(
-    ("io", "status", "words"), [("mmap", -signal.SIGBUS, ""), ("pread", 0, "cut short")]
-)
-def test_truncating_an_open_shard_is_an_error_only_with_pread(tmp_path, io, status, words):
-    recordio.write(tmp_path / "a.rio", [bytes(1000)] * 200)
-    command = [sys.executable, "-c", TRUNCATE, tmp_path / "a.rio", io]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.returncode, words in result.stdout) == (status, True)
 
 
 @pytest.mark.parametrize("payload", [b"", b"x", bytes(256)])

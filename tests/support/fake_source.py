@@ -27,7 +27,7 @@ class FakeSource:
             raise CorruptionError(f"record {position} is damaged", record=position)
         return position
 
-    def start(self, positions):
+    def start(self, positions, most_bytes=0):
         records = positions.tolist()
         self.started.append(records)
         damage = {

@@ -8,16 +8,27 @@ cdef uint32_t (*copy_with_checksum)(void *target, const void *data, size_t size)
 cdef uint32_t (*checksum_of_pair)(uint64_t first, uint32_t second) noexcept nogil
 
 
+cdef extern from * nogil:
+    """
+    #define rio_keep(value) __asm__("" : "+r"(value))
+    """
+    void keep "rio_keep"(uint64_t value)
+
+
 # Plain loads suffice for little-endian fields, as the engine builds on no other kind of CPU.
+# `keep` stops the compiler from loading one again after its check: a mapped file may have changed.
 cdef inline uint32_t load32(const uint8_t *at) noexcept nogil:
     cdef uint32_t value
     memcpy(&value, at, 4)
-    return value
+    cdef uint64_t wide = value
+    keep(wide)
+    return <uint32_t>wide
 
 
 cdef inline uint64_t load64(const uint8_t *at) noexcept nogil:
     cdef uint64_t value
     memcpy(&value, at, 8)
+    keep(value)
     return value
 
 

@@ -4,7 +4,7 @@
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from recordio.engine.native.checksum cimport load32
@@ -12,8 +12,15 @@ from recordio.engine.native.payloads cimport Feed, Span
 from recordio.engine.native.tokens cimport *
 from recordio.engine.native.workers cimport Job, end_job, start_job
 
+cdef extern from * nogil:
+    """
+    #define rio_exchange(place, value) __atomic_exchange_n(place, value, __ATOMIC_RELAXED)
+    """
+    void *exchange "rio_exchange"(void **place, void *value)
+
 cdef enum:
     MOST_AXES = 8
+    BLOCK_SIZE = 16 * 1024
 
 cdef enum Action:
     MATCH, SKIP, COPY_ARRAY, COPY_INTS, COPY_FLOATS, COPY_BOOLS, FIND_TEXT, FIND_BYTES
@@ -37,7 +44,31 @@ cdef struct Run:
     Step *steps
     Py_ssize_t step_count
     void *feed
+    void *blocks  # texts saved from a fleeting feed. Each block starts with the next one's address
     bint measuring, failed
+
+
+cdef struct Share:  # one thread's part in a run
+    Run *run
+    uint8_t *unused  # the rest of its latest block
+    size_t room
+
+
+cdef inline bint save_text(Share *share, Token *token) noexcept nogil:
+    """Move a token's bytes to where they last until the run ends."""
+    cdef void **block
+    cdef size_t size
+    if share.room <= token.size:
+        size = token.size + 1 if token.size > BLOCK_SIZE // 4 else BLOCK_SIZE
+        block = <void **>malloc(sizeof(void *) + size)
+        if block == NULL:
+            return False
+        block[0] = exchange(&share.run.blocks, block)
+        share.unused, share.room = <uint8_t *>(block + 1), size
+    token.data = <uint8_t *>memcpy(share.unused, token.data, token.size)
+    share.unused += token.size
+    share.room -= token.size
+    return True
 
 
 cdef inline bint same(const uint8_t *first, const uint8_t *second, size_t size) noexcept nogil:
@@ -131,7 +162,7 @@ cdef inline bint take_numbers(
 
 
 cdef bint take_record(void *context, size_t row, Span payload) noexcept nogil:
-    cdef const Run *run = <Run *>context
+    cdef const Run *run = (<Share *>context).run
     cdef Cursor cursor = Cursor(payload.data, payload.data + payload.size)
     cdef Token token
     cdef Step *step
@@ -153,6 +184,7 @@ cdef bint take_record(void *context, size_t row, Span payload) noexcept nogil:
         else:
             taken = read_token(&cursor, &token) == (TEXT if step.action == FIND_TEXT else BYTES)
             if taken and not run.measuring:
+                taken = not (<Feed>run.feed).fleeting or save_text(<Share *>context, &token)
                 (<Span *>step.output.buf)[row] = Span(token.data, token.size)
         if not taken:
             return False
@@ -161,7 +193,8 @@ cdef bint take_record(void *context, size_t row, Span payload) noexcept nogil:
 
 cdef void take_records(void *context, size_t begin, size_t end) noexcept nogil:
     cdef Run *run = <Run *>context
-    if not run.failed and not (<Feed>run.feed).visit(begin, end, take_record, run):
+    cdef Share share = Share(run, NULL, 0)
+    if not run.failed and not (<Feed>run.feed).visit(begin, end, take_record, &share):
         run.failed = True
 
 
@@ -196,6 +229,11 @@ cdef class _Pass:
         for i in range(self.run.step_count):
             PyBuffer_Release(&self.run.steps[i].output)
         free(self.run.steps)
+        cdef void *block
+        while self.run.blocks != NULL:
+            block = self.run.blocks
+            self.run.blocks = (<void **>block)[0]
+            free(block)
 
 
 def measure(tuple program, Feed payloads not None):

@@ -107,11 +107,18 @@ TARGET static void fill_tables(void) {
     for (int n = 1; n <= LONGEST_LANE / LANE; n++) lane_powers[n] = past_lane(lane_powers[n - 1]);
 }
 
+/* The data may be a mapped file that changes. This keeps the compiler from loading a value once for
+ * the copy and again for the CRC. */
+#define KEEP(value) __asm__("" : "+r"(value))
+
 TARGET INLINE uint64_t word(uint64_t state, uint8_t *target, const uint8_t *data, size_t at,
                             int copy) {
     uint64_t value;
     memcpy(&value, data + at, 8);
-    if (copy) memcpy(target + at, &value, 8);
+    if (copy) {
+        KEEP(value);
+        memcpy(target + at, &value, 8);
+    }
     return STEP8(state, value);
 }
 
@@ -130,12 +137,14 @@ TARGET INLINE uint32_t run(uint32_t crc, uint8_t *target, const uint8_t *data, s
                            int copy) {
     uint64_t first = ~crc;
     size_t at = 0;
-    if (!copy && !crc && size >= 8) {
+    if (!crc && size >= 8) {
         /* Take the odd bytes first, padded to a word with zeros in front. Unlike a loop over them
          * at the end, that has no branch to mispredict. */
         uint64_t value;
         at = (size - 1) % 8 + 1;
         memcpy(&value, data, 8);
+        KEEP(value);
+        if (copy) memcpy(target, &value, 8); /* the next word overwrites what isn't summed here */
         first = STEP8(state_before_zeros[8 - at], value << 8 * (8 - at));
     }
     while (size - at >= 3 * SHORTEST_LONG_LANE) {
@@ -166,12 +175,14 @@ TARGET INLINE uint32_t run(uint32_t crc, uint8_t *target, const uint8_t *data, s
     if (size - at >= 4) {
         uint32_t value;
         memcpy(&value, data + at, 4);
+        KEEP(value);
         if (copy) memcpy(target + at, &value, 4);
         crc = STEP4(crc, value);
         at += 4;
     }
     for (; at < size; at++) {
         uint8_t value = data[at];
+        KEEP(value);
         if (copy) target[at] = value;
         crc = STEP1(crc, value);
     }

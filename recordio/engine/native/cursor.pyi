@@ -8,5 +8,5 @@ class ListCursor:
     def __next__(self) -> Any: ...
 
 class Indexer:
-    _shortcut: Callable[[int], Any]
+    _shortcut: list[Callable[[int], Any]]
     def __getitem__(self, key: Any) -> Any: ...

@@ -31,11 +31,11 @@ cdef class ListCursor:
 
 
 cdef class Indexer:
-    cdef public object _shortcut
+    cdef public list _shortcut
 
     def __getitem__(self, key):
         if type(key) is int:
-            record = self._shortcut(key)
+            record = self._shortcut[0](key)
             if record is not None:
                 return record
         return self._item(key)

@@ -31,7 +31,10 @@ class Batch:
         """
 
 class Table:
-    """Maps positions to records: slot i holds positions boundaries[i] to boundaries[i + 1]."""
+    """Maps positions to records: slot i holds positions boundaries[i] to boundaries[i + 1].
+
+    A record whose pages a mapped file has lost counts as damaged, with Fault.UNREADABLE.
+    """
 
     def __init__(self, boundaries: NDArray[np.int64]) -> None: ...
     def attach(
@@ -64,9 +67,16 @@ class Table:
         threads: int,
         copy: bool,
         fetched: tuple[memoryview, NDArray[np.int64]] | None = None,
+        views: bool = False,
+        most_bytes: int = 0,
     ) -> Batch | None:
         """Start on a batch. None if a position's slot isn't attached.
 
         `fetched` is a buffer with the frames, and for each position the frame's offset in its
         file and its start and end in the buffer.
+
+        What comes from a mapping is a copy, and it is the copy that was checked. Only with `views`
+        do Payloads point into the mapping, where they may change or vanish after their check.
+
+        Raises Oversize if several records would take more new memory than `most_bytes` (if not 0).
         """

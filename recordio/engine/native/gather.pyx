@@ -13,16 +13,19 @@ from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 
 from recordio.engine.native.checksum cimport (
     checksum, copy_with_checksum, length_check, load32, load64, record_tag, tfrecord_mask,
 )
+from recordio.engine.native.mapped cimport Reading, arm, arm_if_due, guarded
 from recordio.engine.native.payloads cimport Feed, Payloads, Span, Take
 from recordio.engine.native.unzstd cimport Decompressor, declared_size, expand
 from recordio.engine.native.workers cimport Job, end_job, start_job
+
+from recordio.engine.oversize import Oversize
 
 include "gather_rows.pxi"
 include "gather_walk.pxi"
@@ -51,6 +54,37 @@ cdef void keep_heap(size_t size) noexcept:
     if size > heap_kept:
         heap_kept = min(2 * size, MOST_HEAP_KEPT)
         PyMem_RawFree(PyMem_RawMalloc(heap_kept))
+
+
+cdef enum:
+    BRIEF = 32768  # bytes that take too little time to give up the GIL for
+
+
+cdef struct Single:
+    Row row
+    Scratch scratch
+    PyObject *record
+
+
+cdef void begin_single(void *context, size_t begin, size_t end) noexcept nogil:
+    """Runs with the GIL."""
+    cdef Single *single = <Single *>context
+    cdef Row *row = &single.row
+    find_frame(row)
+    prefetch(row.data, min(row.extent, <uint32_t>SHORT))
+    read_length(row)
+    if not row.fault:
+        single.record = <PyObject *>new_record(row)
+        if single.record != NULL and row.size < BRIEF:
+            finish_single(single, begin, end)
+
+
+cdef void finish_single(void *context, size_t begin, size_t end) noexcept nogil:
+    cdef Single *single = <Single *>context
+    if single.row.compressed:
+        check_compressed(&single.row, &single.scratch)
+    else:
+        check_raw(&single.row)
 
 
 @cython.final
@@ -96,6 +130,7 @@ cdef class Table:
             if size < slot.frames_end:
                 raise ValueError("the frames end past the data")
             slot.offsets = pin(offsets, self.pinned, &size)
+            slot.offsets_size = size
             if <int64_t>(size // 4) <= self.slots.starts[number + 1] + slot.shift:
                 raise ValueError("too few offsets")
         slot.attached = False
@@ -107,26 +142,27 @@ cdef class Table:
             publish(&self.slots.each[number].attached)
 
     def get(self, position):
-        cdef Row row
+        cdef Single single
         cdef int overflow  # which gives -1, and no slot has that
         cdef int64_t at = PyLong_AsLongLongAndOverflow(position, &overflow)
-        if not find_mapped_slot(&self.slots, at, &row):
+        if not find_mapped_slot(&self.slots, at, &single.row):
             return None
-        find_frame(&row)
-        prefetch(row.data, min(row.extent, <uint32_t>SHORT))
-        read_length(&row)
-        if row.fault:
+        single.scratch, single.record = Scratch(NULL, 0), NULL
+        arm_if_due()
+        cdef bint read = guard(&self.slots, begin_single, &single, 0, 1)
+        if single.record == NULL:
+            PyErr_Clear()  # a batch of one will meet the same trouble, and report it
             return None
-        record = PyBytes_FromStringAndSize(NULL, row.size)
-        row.target = <uint8_t *>PyBytes_AS_STRING(record)
-        if row.size < 32768:
-            check_payload(&row)
-        else:
+        record = <object>single.record
+        Py_XDECREF(single.record)
+        if read and single.row.size >= BRIEF:
             with nogil:
-                check_payload(&row)
-        if row.fault:
+                read = guard(&self.slots, finish_single, &single, 0, 1)
+        if single.scratch.data != NULL:
+            free(single.scratch.data)
+        if not read or single.row.fault:
             return None
-        decode = <object>row.slot.decode
+        decode = <object>single.row.slot.decode
         try:
             return record if decode is None else decode(record)
         except (ValueError, TypeError):
@@ -136,41 +172,51 @@ cdef class Table:
         cdef size_t size = 0
         if self.any_zstd or not self.mapped_records or not len(positions):
             return None
+        arm()
         cdef Walk walk = Walk.__new__(Walk)
         walk.slots, walk.pinned = &self.slots, [self]
         walk.positions = <const int64_t *>pin(positions, walk.pinned, &size)
         walk.count = size // 8
+        walk.fleeting = True
         walk.effort = walk.count * (self.attached_size // self.mapped_records)
         return None if self.slots.cold and is_scattered(walk.positions, walk.count) else walk
 
-    def gather(self, positions, int threads, bint copy, fetched=None):
+    def gather(
+        self, positions, int threads, bint copy, fetched=None, bint views=False,
+        uint64_t most_bytes=0,
+    ):
         cdef Py_buffer view
         cdef Batch batch = Batch.__new__(Batch)
+        cdef Work *work = &batch.work
         cdef bint found
         cdef Walk walk = self.walk(positions) if copy and fetched is None else None
         if walk is not None and is_scattered(walk.positions, walk.count):
             batch.result = walk.short_copies()
             if batch.result is not None:
                 return batch
+        if walk is None and fetched is None:
+            arm()
         batch.pinned = [self]
+        work.slots, work.mapped = &self.slots, fetched is None
+        work.in_place = not copy and (views or not work.mapped)
         PyObject_GetBuffer(positions, &view, PyBUF_SIMPLE)
         try:
             batch.reserve(view.len // 8)
-            if fetched is None:
+            work.scattered = is_scattered(<int64_t *>view.buf, batch.count)
+            # A long run is a scan, whose checks the pool can do while the caller uses the last.
+            work.short_first = (
+                work.scattered or threads == 1 or batch.count < 1024 or not work.mapped
+            )
+            if work.mapped:
                 with nogil:
-                    found = locate_mapped(
-                        &self.slots, <int64_t *>view.buf, batch.rows, batch.count, threads
-                    )
+                    found = locate_mapped(work, <int64_t *>view.buf, batch.count)
             else:
                 found = self.locate_fetched(<int64_t *>view.buf, batch, fetched[0], fetched[1])
         finally:
             PyBuffer_Release(&view)
         if not found:
             return None
-        if stored_size(batch.rows, batch.count) > self.attached_size:
-            with nogil:
-                drop_impostors(batch.rows, batch.count)
-        batch.start(threads, copy)
+        batch.start(threads, copy, most_bytes, self.attached_size)
         return batch
 
     cdef int locate_fetched(
@@ -183,7 +229,7 @@ cdef class Table:
         if places.shape[0] != batch.count or places.shape[1] != 3:
             raise ValueError("one place is needed for each position")
         for i in range(batch.count):
-            row = &batch.rows[i]
+            row = &batch.work.rows[i]
             if not find_slot(&self.slots, positions[i], row):
                 return False
             if not 0 <= places[i, 1] <= places[i, 2] <= <int64_t>size:
@@ -192,14 +238,15 @@ cdef class Table:
             row.data = data + places[i, 1]
             row.room = row.extent = places[i, 2] - places[i, 1]
             read_length(row)
-            check_if_short(row)
+            if batch.work.in_place:
+                check_if_short(row)
         return True
 
 
 @cython.final
 @cython.no_gc  # the collector must not free the targets while threads write to them
 cdef class Batch:
-    cdef Row *rows
+    cdef Work work
     cdef Py_ssize_t count
     cdef Job job
     cdef bint running
@@ -207,24 +254,38 @@ cdef class Batch:
     cdef object result
 
     cdef int reserve(self, Py_ssize_t count) except -1:
-        self.rows = <Row *>malloc((count + SPARE_ROWS) * sizeof(Row))
-        if self.rows == NULL:
+        self.work.rows = <Row *>malloc((count + SPARE_ROWS) * sizeof(Row))
+        if self.work.rows == NULL:
             raise MemoryError
         self.count = count
         for i in range(SPARE_ROWS):
-            self.rows[count + i].pending = False
+            self.work.rows[count + i].pending = False
         return 0
 
-    cdef int start(self, int threads, bint copy) except -1:
-        cdef size_t effort = 0, size = 0
+    cdef int start(self, int threads, bint copy, uint64_t most_bytes, uint64_t files) except -1:
+        cdef Row *rows = self.work.rows
+        cdef uint64_t effort = 0, stored = 0, size = 0
         cdef Py_ssize_t i
         for i in range(self.count):
-            effort += effort_of(&self.rows[i])
-            size += self.rows[i].size
-        keep_heap(size)
+            stored += rows[i].stored
+            size += rows[i].size if rows[i].compressed or not self.work.in_place else 0
+        if 0 < most_bytes < size and self.count > 1:
+            raise Oversize(size)
+        if stored > files:
+            with nogil:
+                run_stage(drop_impostors, &self.work, 0, self.count)
+        keep_heap(size if copy else size + max(size, stored))  # decoding makes a copy too
         self.result = self.new_records() if copy else self.new_payloads()
-        self.job.run = check_rows
-        self.job.context = self.rows
+        if self.work.short_first and not self.work.in_place:
+            if size < 32 * BRIEF:
+                run_stage(check_short_rows, &self.work, 0, self.count)
+            else:
+                with nogil:
+                    run_stage(check_short_rows, &self.work, 0, self.count)
+        for i in range(self.count):
+            effort += effort_of(&rows[i])
+        self.job.run = check_rows_guarded
+        self.job.context = &self.work
         self.job.count = self.count if effort else 0
         start_job(&self.job, effort, threads)
         self.running = True
@@ -235,30 +296,31 @@ cdef class Batch:
         cdef Row *row
         cdef Py_ssize_t i
         for i in range(self.count):
-            row = &self.rows[i]
-            if is_short(row):
-                record = PyBytes_FromStringAndSize(<char *>row.data, row.size)
-            else:
-                record = PyBytes_FromStringAndSize(NULL, row.size)
-                row.target = <uint8_t *>PyBytes_AS_STRING(record)
+            row = &self.work.rows[i]
+            record = PyBytes_FromStringAndSize(NULL, row.size)
+            row.target = <uint8_t *>PyBytes_AS_STRING(record)
             Py_INCREF(record)
             PyList_SET_ITEM(records, i, record)
         return records
 
     cdef Payloads new_payloads(self):
-        """Raw records stay where they lie; compressed ones share one new buffer."""
-        cdef size_t expanded = 0
+        """The records that don't stay where they lie share one new buffer."""
+        cdef bint in_place = self.work.in_place
+        cdef size_t size = 0
         cdef Py_ssize_t i
         cdef Row *row
         for i in range(self.count):
-            expanded += self.rows[i].size if self.rows[i].compressed else 0
-        arena = PyBytes_FromStringAndSize(NULL, expanded)
+            row = &self.work.rows[i]
+            size += row.size if row.compressed or not in_place else 0
+        arena = PyBytes_FromStringAndSize(NULL, size)
         cdef uint8_t *unused = <uint8_t *>PyBytes_AS_STRING(arena)
-        cdef Payloads payloads = Payloads.allocate(self.count, (self.pinned, arena))
+        cdef Payloads payloads = Payloads.allocate(
+            self.count, (self.pinned, arena) if in_place else arena
+        )
         for i in range(self.count):
-            row = &self.rows[i]
+            row = &self.work.rows[i]
             payloads.spans[i] = Span(row.data, row.size)
-            if row.compressed:
+            if row.compressed or not in_place:
                 payloads.spans[i].data = row.target = unused
                 unused += row.size
         return payloads
@@ -274,13 +336,15 @@ cdef class Batch:
             with nogil:
                 end_job(&self.job, True)
         for i in range(self.count):
-            if self.rows[i].compressed:
+            if self.work.rows[i].compressed:
                 # Another core may have written it, and fetching many at once hides the delay.
                 prefetch_to_write(
-                    self.rows[i].target - 48, min(self.rows[i].size, <uint32_t>SHORT) + 48
+                    self.work.rows[i].target - 48, min(self.work.rows[i].size, <uint32_t>SHORT) + 48
                 )
-            if self.rows[i].fault:
-                faults[i] = (self.rows[i].fault, self.rows[i].offset)
+            if self.work.rows[i].fault:
+                if self.work.rows[i].fault == NO_MEMORY:
+                    raise MemoryError
+                faults[i] = (self.work.rows[i].fault, self.work.rows[i].offset)
                 if type(result) is list:
                     result[i] = b""
                 else:
@@ -290,4 +354,4 @@ cdef class Batch:
     def __dealloc__(self):
         if self.running:
             end_job(&self.job, False)
-        free(self.rows)
+        free(self.work.rows)

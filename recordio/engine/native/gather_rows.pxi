@@ -1,4 +1,7 @@
 # The stages that one record goes through in gather.pyx. None of them touches Python.
+#
+# A mapped file can change or shrink at any moment. So each number in it is loaded once, a record
+# is checked as it is copied, and whatever touches a mapping runs under `guard`.
 
 cdef extern from "paging.h" nogil:
     """
@@ -19,11 +22,12 @@ cdef enum:  # as Fault in constants.py
     CUT = 3
     BAD_CHECKSUM = 4
     BAD_ZSTD = 5
+    UNREADABLE = 6
+    NO_MEMORY = 255  # becomes a MemoryError
 
 cdef enum:
     MAX_SIZE = 0x7FFFFFFF
-    # A raw record up to this size is checked while the next ones are still on their way from
-    # memory. Handing it to another core would cost more than checking it.
+    # Handing a raw record up to this size to another core would cost more than checking it.
     SHORT = 1024
     LOOK_AHEAD = 8  # rows: about as many cache lines as a core can await at once
     SPARE_ROWS = 3
@@ -39,7 +43,7 @@ cdef struct Slot:
     void *decode
     int64_t shift  # record number minus position
     uint64_t frames_end
-    size_t crossing_count
+    size_t crossing_count, offsets_size
     uint32_t salt
     uint8_t tfrecord, zstd, attached
 
@@ -60,6 +64,70 @@ cdef struct Row:
     uint32_t extent  # the frame's size according to the offsets: unchecked, so only for hints
     uint32_t stored, size
     uint8_t compressed, fault, pending
+
+
+cdef struct Scratch:  # one thread's buffer, for a payload that is needed only briefly
+    uint8_t *data
+    size_t size
+
+
+cdef struct Work:  # a batch
+    Slots *slots
+    Row *rows
+    bint mapped  # or else its frames were fetched, to memory that no one else writes
+    bint in_place  # whether raw records stay where they lie
+    bint scattered, requested
+    bint short_first  # whether the caller checks the short rows before the pool starts
+
+
+cdef struct Share:  # one thread's part in a batch
+    Work *work
+    Scratch scratch
+
+
+cdef inline bint make_room(Scratch *scratch, size_t size) noexcept nogil:
+    if size >= scratch.size:
+        free(scratch.data)
+        size += min(size, <size_t>65536) + SHORT
+        scratch.data = <uint8_t *>malloc(size)
+        scratch.size = size if scratch.data != NULL else 0
+    return scratch.data != NULL
+
+
+cdef int is_in_slots(const void *owner, const void *address) noexcept nogil:
+    cdef const Slots *slots = <const Slots *>owner
+    cdef const Slot *slot
+    for i in range(slots.count):
+        slot = &slots.each[i]
+        if is_published(&slot.attached) and slot.data != NULL and (
+            <size_t>address - <size_t>slot.data < slot.frames_end
+            or <size_t>address - <size_t>slot.offsets < slot.offsets_size
+        ):
+            return True
+    return False
+
+
+cdef inline bint guard(
+    const Slots *slots, Reading read, void *context, size_t begin, size_t end
+) noexcept nogil:
+    """False if `read` was abandoned at a page that its file has lost."""
+    return guarded(read, context, begin, end, is_in_slots, slots)
+
+
+cdef inline void reject(Row *row, uint8_t fault) noexcept nogil:
+    row.fault = fault
+    row.size = row.compressed = row.pending = 0
+
+
+cdef void run_stage(Reading stage, Work *work, size_t begin, size_t end) noexcept nogil:
+    """If a page is lost, go through the rows again one by one, to find those that it costs."""
+    cdef Share share = Share(work, Scratch(NULL, 0))
+    cdef size_t i
+    if not guard(work.slots, stage, &share, begin, end):
+        for i in range(begin, end):
+            if not guard(work.slots, stage, &share, i, i + 1):
+                reject(&work.rows[i], UNREADABLE)
+    free(share.scratch.data)
 
 
 cdef inline bint find_slot(const Slots *slots, int64_t position, Row *row) noexcept nogil:
@@ -113,8 +181,8 @@ cdef inline bint is_short(const Row *row) noexcept nogil:
 
 cdef inline void check_if_short(Row *row) noexcept nogil:
     if row.pending and is_short(row):
+        check_raw(row)
         row.pending = False
-        check_payload(row)
 
 
 cdef inline uint8_t parse_head(Row *row) noexcept nogil:
@@ -126,7 +194,7 @@ cdef inline uint8_t parse_head(Row *row) noexcept nogil:
         return BAD_OFFSET
     if row.slot.tfrecord:
         stored = load64(row.data)
-        if load32(row.data + 8) != tfrecord_mask(checksum(0, row.data, 8)) or stored > MAX_SIZE:
+        if load32(row.data + 8) != tfrecord_mask(checksum(0, &stored, 8)) or stored > MAX_SIZE:
             return BAD_LENGTH
     else:
         stored = load32(row.data)
@@ -152,41 +220,48 @@ cdef inline bint crc_holds(const Row *row, uint32_t crc) noexcept nogil:
     return crc == load32(row.data + row.stored)
 
 
-cdef inline void check_payload(Row *row) noexcept nogil:
+cdef inline void check_raw(Row *row) noexcept nogil:
     cdef uint32_t crc
-    if row.target == NULL or row.compressed:
+    if row.target == NULL:
         crc = checksum(0, row.data, row.stored)
     else:
         crc = copy_with_checksum(row.target, row.data, row.stored)
     if not crc_holds(row, crc):
         row.fault = BAD_CHECKSUM
-    elif row.compressed:
-        if not expand(row.slot.dictionary, row.target, row.size, row.data, row.stored):
-            row.fault = BAD_ZSTD
 
 
-cdef uint64_t stored_size(const Row *rows, Py_ssize_t count) noexcept nogil:
-    cdef uint64_t size = 0
-    for i in range(count):
-        size += rows[i].stored
-    return size
+cdef inline void check_compressed(Row *row, Scratch *scratch) noexcept nogil:
+    """With a `scratch`, what is expanded is a checked copy of the frame."""
+    cdef const uint8_t *frame = row.data
+    cdef uint32_t crc
+    if scratch == NULL:
+        crc = checksum(0, frame, row.stored)
+    elif make_room(scratch, row.stored):
+        frame = scratch.data
+        crc = copy_with_checksum(scratch.data, row.data, row.stored)
+    else:
+        row.fault = NO_MEMORY
+        return
+    if not crc_holds(row, crc):
+        row.fault = BAD_CHECKSUM
+    elif not expand(row.slot.dictionary, row.target, row.size, frame, row.stored):
+        row.fault = BAD_ZSTD
 
 
-cdef void drop_impostors(Row *rows, Py_ssize_t count) noexcept nogil:
+cdef void drop_impostors(void *context, size_t begin, size_t end) noexcept nogil:
     """For a batch larger than its files: crafted offsets can all name one large frame."""
     cdef Row *row
-    for i in range(count):
-        row = &rows[i]
+    for i in range(begin, end):
+        row = &(<Share *>context).work.rows[i]
         if row.pending and not crc_holds(row, checksum(0, row.data, row.stored)):
-            row.fault = BAD_CHECKSUM
-            row.size = row.compressed = row.pending = 0
+            reject(row, BAD_CHECKSUM)
 
 
 cdef inline size_t effort_of(const Row *row) noexcept nogil:
     return (4096 + 8 * <size_t>row.size if row.compressed else row.size) if row.pending else 0
 
 
-cdef inline void check_row(Row *row) noexcept nogil:
+cdef inline void check_row(Row *row, Scratch *scratch) noexcept nogil:
     """Every batch has spare rows at its end, so there are always some to look ahead to."""
     if row[SPARE_ROWS].pending and is_short(&row[SPARE_ROWS]):
         prefetch(row[SPARE_ROWS].data, row[SPARE_ROWS].stored + 4)
@@ -194,16 +269,31 @@ cdef inline void check_row(Row *row) noexcept nogil:
         prefetch(row[1].data, min(row[1].stored, 2304))
         if row[1].compressed:
             prefetch_to_write(row[1].target, min(row[1].size, 2048))
-    if row.pending:
-        check_payload(row)
+    if row.pending and row.compressed:
+        check_compressed(row, scratch)
+    elif row.pending:
+        check_raw(row)
 
 
 cdef void check_rows(void *context, size_t begin, size_t end) noexcept nogil:
-    cdef Row *rows = <Row *>context
+    cdef Share *share = <Share *>context
+    cdef Row *rows = share.work.rows
+    cdef Scratch *scratch = &share.scratch if share.work.mapped else NULL
     cdef size_t i
     for i in range(begin, end):
         prefetch(<const uint8_t *>&rows[min(i + 4, end)], sizeof(Row))
-        check_row(&rows[i])
+        check_row(&rows[i], scratch)
+
+
+cdef void check_rows_guarded(void *work, size_t begin, size_t end) noexcept nogil:
+    run_stage(check_rows, <Work *>work, begin, end)
+
+
+cdef void check_short_rows(void *context, size_t begin, size_t end) noexcept nogil:
+    cdef Row *rows = (<Share *>context).work.rows
+    cdef size_t i
+    for i in range(begin, end):
+        check_if_short(&rows[i])
 
 
 cdef inline bint is_scattered(const int64_t *positions, Py_ssize_t count) noexcept nogil:
@@ -226,43 +316,51 @@ cdef void request_frames(const Row *rows, Py_ssize_t count) noexcept nogil:
         will_need(rows[i].data, rows[i].extent)
 
 
-cdef bint locate_mapped(
-    Slots *slots, const int64_t *positions, Row *rows, Py_ssize_t count, int threads
-) noexcept nogil:
+cdef bint locate_mapped(Work *work, const int64_t *positions, Py_ssize_t count) noexcept nogil:
     """Take each row as far as its length. False if a position's shard isn't attached.
 
     Scattered reads from disk are many times faster if all are requested before the first is
     awaited. That costs a system call each, so it is done only while pages prove cold. Runs of
     consecutive records are left to the kernel's own read-ahead.
     """
+    cdef Row *rows = work.rows
     cdef Py_ssize_t i
-    cdef bint scattered = is_scattered(positions, count)
-    # A long run is a scan, whose checks the pool can do while the caller uses the run before.
-    cdef bint in_passing = scattered or threads == 1 or count < 1024
-    cdef bint requested = scattered and slots.cold
+    work.requested = work.scattered and work.slots.cold
     for i in range(count):
-        if not find_mapped_slot(slots, positions[i], &rows[i]):
+        if not find_mapped_slot(work.slots, positions[i], &rows[i]):
             return False
-        if requested:
+        rows[i].offset = rows[i].stored = 0  # in case its offset proves unreadable
+        if work.requested:
             will_need(rows[i].slot.offsets + 4 * rows[i].record, 8)
+    run_stage(read_lengths, work, 0, count)
+    return True
+
+
+cdef void read_lengths(void *context, size_t begin, size_t end) noexcept nogil:
+    cdef Work *work = (<Share *>context).work
+    cdef Row *rows = work.rows + begin
+    cdef Py_ssize_t i, count = end - begin
+    cdef bint scattered = work.scattered, requested = work.requested, whole = work.short_first
+    # Records that stay in place are checked while the next ones are on their way from memory.
+    cdef bint in_passing = whole and work.in_place
     for i in range(count):
         find_frame(&rows[i])
     if requested:
         request_frames(rows, count)
-        slots.cold = went_to_disk()
+        work.slots.cold = went_to_disk()
     cdef int64_t clock = nanoseconds()
-    cdef Py_ssize_t ahead = LOOK_AHEAD if in_passing else 3 * LOOK_AHEAD
+    cdef Py_ssize_t ahead = LOOK_AHEAD if whole else 3 * LOOK_AHEAD
     for i in range(min(count, ahead)):
-        prefetch_frame(&rows[i], in_passing)
+        prefetch_frame(&rows[i], whole)
     for i in range(count):
         if scattered and i + ahead < count:
-            prefetch_frame(&rows[i + ahead], in_passing)
+            prefetch_frame(&rows[i + ahead], whole)
         elif not scattered:
             prefetch(rows[i].data + 2048, 256)
         read_length(&rows[i])
         if in_passing:
             check_if_short(&rows[i])
-        if scattered and not requested and i % ROWS_PER_TIMING == 0 and turned_cold(slots, &clock):
-            requested = True
-            request_frames(rows + i + 1, count - i - 1)
-    return True
+        if scattered and not requested and i % ROWS_PER_TIMING == 0:
+            requested = turned_cold(work.slots, &clock)
+            if requested:
+                request_frames(rows + i + 1, count - i - 1)

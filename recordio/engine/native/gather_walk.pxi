@@ -11,7 +11,17 @@ cdef enum:
     FIRST_HELPING = 896
     BOTH_HELPINGS = 2304
     MOST_COPIES = 4096
-    LARGEST_COPY = 256 * 1024
+    MOST_COPIED = 8 * 1024 * 1024
+
+
+cdef struct Visit:
+    Slots *slots
+    const int64_t *positions
+    bint scattered, complete
+    Take take  # gets each payload in `scratch`; if NULL, each becomes an item of a list
+    void *context  # for `take`, or that list
+    Scratch scratch
+    uint64_t room  # bytes that the list may still take
 
 
 @cython.final
@@ -22,32 +32,42 @@ cdef class Walk(Feed):
     cdef list pinned
 
     cdef bint visit(self, Py_ssize_t begin, Py_ssize_t end, Take take, void *context) noexcept nogil:
-        cdef Row[RING] ring
-        cdef Py_ssize_t i, group = begin - 2 * GROUP
-        cdef bint scattered = is_scattered(self.positions, self.count)
-        cdef int64_t clock = nanoseconds()
-        while group < end:
-            for i in range(group + 2 * GROUP, min(group + 3 * GROUP, end)):
-                if not find_mapped_slot(self.slots, self.positions[i], &ring[i % RING]):
-                    return False
-            approach(ring, max(group + GROUP, begin), min(group + 2 * GROUP, end))
-            for i in range(max(group, begin), min(group + GROUP, end)):
-                if not take_row(ring, i, end, take, context):
-                    return False
-                if scattered and i == group and turned_cold(self.slots, &clock):
-                    return False
-            group += GROUP
-        return True
+        cdef Visit visit = Visit(
+            self.slots, self.positions, is_scattered(self.positions, self.count), False, take,
+            context, Scratch(NULL, 0), MOST_COPIED,
+        )
+        guard(self.slots, walk_rows, &visit, begin, end)
+        free(visit.scratch.data)
+        return visit.complete
 
     cdef list short_copies(self):
         """Allocating as it goes hides that cost too. It keeps the GIL, so only for brief work."""
         if self.count > MOST_COPIES or self.effort > <size_t>self.count * SHORT:
             return None
         cdef list records = PyList_New(self.count)
-        if self.visit(0, self.count, place_copy, <void *>records):
+        if self.visit(0, self.count, NULL, <void *>records):
             return records
         PyErr_Clear()
         return None
+
+
+cdef void walk_rows(void *context, size_t first, size_t stop) noexcept nogil:
+    cdef Visit *visit = <Visit *>context
+    cdef Row[RING] ring
+    cdef Py_ssize_t i, begin = first, end = stop, group = begin - 2 * GROUP
+    cdef int64_t clock = nanoseconds()
+    while group < end:
+        for i in range(group + 2 * GROUP, min(group + 3 * GROUP, end)):
+            if not find_mapped_slot(visit.slots, visit.positions[i], &ring[i % RING]):
+                return
+        approach(ring, max(group + GROUP, begin), min(group + 2 * GROUP, end))
+        for i in range(max(group, begin), min(group + GROUP, end)):
+            if not take_row(visit, ring, i, end):
+                return
+            if visit.scattered and i == group and turned_cold(visit.slots, &clock):
+                return
+        group += GROUP
+    visit.complete = True
 
 
 cdef inline void approach(Row *ring, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
@@ -60,9 +80,7 @@ cdef inline void approach(Row *ring, Py_ssize_t begin, Py_ssize_t end) noexcept 
         prefetch(ring[i % RING].data + min(ring[i % RING].extent, <uint32_t>BOTH_HELPINGS), 1)
 
 
-cdef inline bint take_row(
-    Row *ring, Py_ssize_t i, Py_ssize_t end, Take take, void *context
-) noexcept nogil:
+cdef inline bint take_row(Visit *visit, Row *ring, Py_ssize_t i, Py_ssize_t end) noexcept nogil:
     cdef Row *row = &ring[i % RING]
     cdef const Row *later = &ring[(i + 2) % RING]
     if i + 2 < end:
@@ -70,23 +88,35 @@ cdef inline bint take_row(
     read_length(row)
     if row.fault or row.compressed:
         return False
-    check_payload(row)
+    if visit.take != NULL:
+        if not make_room(&visit.scratch, row.size):
+            return False
+        row.target = visit.scratch.data
+    elif row.size <= visit.room:
+        visit.room -= row.size
+        set_item(visit.context, i, new_record(row))
+    if row.target == NULL:
+        return False
+    check_raw(row)
     later = &ring[(i + 1) % RING]
     if i + 1 < end and later.extent > FIRST_HELPING:
         prefetch(
             later.data + FIRST_HELPING, min(later.extent, <uint32_t>BOTH_HELPINGS) - FIRST_HELPING
         )
-    return not row.fault and take(context, i, Span(row.data, row.size))
+    if row.fault:
+        return False
+    return visit.take == NULL or visit.take(visit.context, i, Span(row.target, row.size))
 
 
-cdef extern from "Python.h" nogil:  # `place_copy` runs with the GIL, though its type can't say so
+cdef extern from "Python.h" nogil:  # their callers hold the GIL, though their types can't say so
     void *new_bytes "PyBytes_FromStringAndSize"(const char *data, Py_ssize_t size)
+    char *content_of "PyBytes_AS_STRING"(void *record)
     void set_item "PyList_SET_ITEM"(void *items, Py_ssize_t place, void *item)
 
 
-cdef bint place_copy(void *records, size_t row, Span payload) noexcept nogil:
-    if payload.size > LARGEST_COPY:
-        return False
-    cdef void *record = new_bytes(<const char *>payload.data, payload.size)
-    set_item(records, row, record)
-    return record != NULL
+cdef inline void *new_record(Row *row) noexcept nogil:
+    """A new reference to bytes that are yet to be filled, as the row's target. NULL on failure."""
+    cdef void *record = new_bytes(NULL, row.size)
+    if record != NULL:
+        row.target = <uint8_t *>content_of(record)
+    return record

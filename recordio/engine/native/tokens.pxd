@@ -118,7 +118,10 @@ cdef inline bint skip_value(Cursor *cursor) noexcept nogil:
 
 cdef inline size_t array_head_size(const Token *token) noexcept nogil:
     """The bytes of an array's dtype and shape, which precede its data; 0 if they don't fit."""
-    if token.size < 2 or token.size < <uint64_t>token.data[0] + 2:
+    if token.size < 2:
         return 0
-    cdef size_t size = token.data[0] + 2 + 4 * token.data[token.data[0] + 1]
+    cdef size_t size = (<const volatile uint8_t *>token.data)[0] + 2  # once: a view may change
+    if token.size < size:
+        return 0
+    size += 4 * (<const volatile uint8_t *>token.data)[size - 1]
     return size if size <= token.size else 0

@@ -4,6 +4,7 @@ So a record expands straight into its final buffer, on any thread, with no libra
 """
 
 from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcpy
 
 from recordio.engine.constants import EXPANSION_ALLOWANCE, MAX_EXPANSION, MAX_RECORD_SIZE
 
@@ -72,7 +73,12 @@ cdef class Decompressor:
 
 
 cdef int64_t declared_size(const uint8_t *data, size_t size) noexcept nogil:
-    cdef uint64_t declared = content_size(data, size)  # its error codes are huge numbers
+    cdef uint8_t[18] head  # the longest there is. libzstd reads it twice, and a file may change
+    if size >= sizeof(head):
+        memcpy(head, data, sizeof(head))
+    else:
+        memcpy(head, data, size)
+    cdef uint64_t declared = content_size(head, min(size, sizeof(head)))  # errors are huge numbers
     if 0 < declared <= min(max_record_size, expansion_allowance + max_expansion * size):
         return declared
     return -1

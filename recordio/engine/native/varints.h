@@ -2,6 +2,7 @@
  * lengths that no branch predicts, so a table of shuffles sorts them into lanes instead. */
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -27,7 +28,10 @@ static size_t rio_shuffle_varints(const uint8_t *data, size_t size, uint8_t **ta
     uint8_t *out = *target;
     size_t at = 0;
     while (size - at >= 8) {
-        const __m128i bytes = _mm_loadl_epi64((const __m128i *)(data + at));
+        uint64_t word;
+        memcpy(&word, data + at, 8);
+        __asm__("" : "+r"(word)); /* one load only, as a view of a mapped file may change */
+        const __m128i bytes = _mm_cvtsi64_si128(word);
         const int tops = _mm_movemask_epi8(bytes);
         if (!rio_varint_counts[tops]) break;
         __m128i lanes = _mm_loadu_si128((const __m128i *)rio_varint_lanes[tops]);
@@ -36,7 +40,7 @@ static size_t rio_shuffle_varints(const uint8_t *data, size_t size, uint8_t **ta
         _mm256_storeu_si256((__m256i *)out, _mm256_cvtepu16_epi64(lanes));
         _mm256_storeu_si256((__m256i *)out + 1, _mm256_cvtepu16_epi64(_mm_srli_si128(lanes, 8)));
         out += 8 * rio_varint_counts[tops];
-        at += 8 - (data[at + 7] >> 7); /* as tops >> 7, but known sooner */
+        at += 8 - (word >> 63); /* as tops >> 7, but known sooner */
     }
     *target = out;
     return at;

@@ -22,11 +22,11 @@ class ListCursor:
 
 
 class Indexer:
-    """Asks `_shortcut` for a whole number, and a subclass's `_item` where that gives None."""
+    """Asks `_shortcut[0]` for a whole number, and a subclass's `_item` where that gives None."""
 
-    _shortcut: Callable[[int], Any]
+    _shortcut: list[Callable[[int], Any]]
     _item: Callable[[Any], Any]
 
     def __getitem__(self, key: Any) -> Any:
-        record = self._shortcut(key) if type(key) is int else None
+        record = self._shortcut[0](key) if type(key) is int else None
         return self._item(key) if record is None else record

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio.engine.constants import COMPRESSED_BIT, MAX_RECORD_SIZE, Fault
+from recordio.engine.oversize import Oversize
 from recordio.engine.portable.checksum import crc32c, length_check, record_tag, tfrecord_mask
+from recordio.engine.portable.mapped import copy_mapped
 from recordio.engine.portable.payloads import Payloads
 
 
@@ -19,28 +21,50 @@ class _Slot(NamedTuple):
     decode: Any
 
 
-def _check(layout: Any, record: int, offset: int, frame: memoryview) -> bytes | memoryview | Fault:
+Take = Callable[[memoryview], bytes | memoryview | None]
+"""Gives bytes that can't change, or None if they are lost."""
+
+
+def _check(
+    layout: Any, record: int, offset: int, frame: memoryview, take: Take, in_place: bool
+) -> bytes | memoryview | Fault:
     """The record in the frame that `frame` starts with."""
     head = 12 if layout.tfrecord else 8
     if len(frame) < head:
         return Fault.OFFSET
-    word, check = struct.unpack_from("<QI" if layout.tfrecord else "<II", frame)
+    if (lead := take(frame[:head])) is None:
+        return Fault.UNREADABLE
+    word, check = struct.unpack("<QI" if layout.tfrecord else "<II", lead)
     if layout.tfrecord:
-        if check != tfrecord_mask(crc32c(frame[:8])) or word > MAX_RECORD_SIZE:
+        if check != tfrecord_mask(crc32c(lead[:8])) or word > MAX_RECORD_SIZE:
             return Fault.LENGTH
     elif check != length_check(offset, word):
         return Fault.LENGTH
     end = head + word % COMPRESSED_BIT
     if end + 4 > len(frame):
         return Fault.CUT
-    payload = frame[head:end]
+    if (rest := take(frame[head : end + 4])) is None:
+        return Fault.UNREADABLE
+    payload = memoryview(rest)[:-4]
     crc = crc32c(payload)
     crc = tfrecord_mask(crc) if layout.tfrecord else crc ^ record_tag(layout.salt, record)
-    if (crc,) != struct.unpack_from("<I", frame, end):
+    if crc != int.from_bytes(rest[-4:], "little"):
         return Fault.CHECKSUM
     if word < COMPRESSED_BIT:
-        return payload
+        return frame[head:end] if in_place else payload
     return (layout.decompressor and layout.decompressor.expand(payload)) or Fault.ZSTD
+
+
+def _read_mapped(
+    slot: _Slot, record: int, in_place: bool
+) -> tuple[bytes | memoryview | Fault, int]:
+    """The record, and its frame's offset."""
+    if (low := copy_mapped(slot.offsets[4 * record : 4 * record + 4])) is None:
+        return Fault.UNREADABLE, 0
+    high = sum(at <= record for (at,) in struct.iter_unpack("<Q", slot.layout.crossings))
+    offset = high << 32 | int.from_bytes(low, "little")
+    frame = slot.data[offset : slot.layout.frames_end]
+    return _check(slot.layout, record, offset, frame, copy_mapped, in_place), offset
 
 
 class Batch(NamedTuple):
@@ -87,26 +111,28 @@ class Table:
         threads: int,
         copy: bool,
         fetched: tuple[memoryview, NDArray[np.int64]] | None = None,
+        views: bool = False,
+        most_bytes: int = 0,
     ) -> Batch | None:
         records: list[bytes | memoryview] = []
         faults = {}
+        size, in_place = 0, not copy and (views or fetched is not None)
         for row, position in enumerate(positions.tolist()):
             slot = self._slots.get(bisect_right(self._starts, position) - 1)
             if slot is None or (fetched is None and slot.data is None):
                 return None
             record = position + slot.shift
             if fetched is None:
-                high = sum(
-                    at <= record for (at,) in struct.iter_unpack("<Q", slot.layout.crossings)
-                )
-                offset = high << 32 | struct.unpack_from("<I", slot.offsets, 4 * record)[0]
-                frame = slot.data[offset : slot.layout.frames_end]
+                result, offset = _read_mapped(slot, record, in_place)
             else:
                 offset, start, end = fetched[1][row].tolist()
                 frame = fetched[0][start:end]
-            result = _check(slot.layout, record, offset, frame)
+                result = _check(slot.layout, record, offset, frame, memoryview, in_place)
             if isinstance(result, Fault):
                 faults[row] = (int(result), offset)
                 result = b""
-            records.append(result)
-        return Batch(list(map(bytes, records)) if copy else Payloads.of(records), faults)
+            size += 0 if in_place and isinstance(result, memoryview) else len(result)
+            if 0 < most_bytes < size and len(positions) > 1:
+                raise Oversize(size * len(positions) // (row + 1))  # an estimate will do
+            records.append(bytes(result) if copy else result)
+        return Batch(records if copy else Payloads.of(records), faults)
