@@ -12,6 +12,7 @@ from recordio.errors import (
     MissingShardError,
     NotFoundError,
     ReplacedError,
+    advised,
 )
 from recordio.format import shard
 from recordio.format.index import (
@@ -157,11 +158,17 @@ class IndexedCatalog(ShardCatalog):
         names = os.listdir(self.path)
         has_shards = any(name.endswith(SHARD_SUFFIX) for name in names)
         is_foreign = bool(names) and not has_shards and WORK_FOLDER not in names
-        return NotFoundError(
+        error = NotFoundError(
             f"{self.path} has no {INDEX_NAME}, so it is not a dataset, or not yet."
             + (" `recordio reindex` can rebuild one from its shards." if has_shards else "")
-            + ' If its writer was interrupted, mode="resume" continues it.' * (WORK_FOLDER in names)
             + " `recordio convert` makes one from images, JSON, CSV and more." * is_foreign
+        )
+        if WORK_FOLDER not in names:
+            return error
+        return advised(
+            error,
+            'If its writer was interrupted, mode="resume" continues it.',
+            command="If its writer was interrupted, run that again.",
         )
 
     def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:

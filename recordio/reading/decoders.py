@@ -20,7 +20,7 @@ def decoder_for(codec: str, options: ReadOptions) -> Decoder | None:
     if codec == "msgpack":
         return MsgpackDecoder(options)
     if options.columns:
-        raise InvalidError("columns= needs records with fields, and these are plain bytes.")
+        raise InvalidError("Only records with fields have columns, and these are plain bytes.")
     return None
 
 

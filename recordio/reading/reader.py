@@ -12,7 +12,7 @@ from recordio.arguments import thread_count
 from recordio.engine.constants import Fault
 from recordio.engine.kernels import Batch, Payloads
 from recordio.engine.oversize import Oversize
-from recordio.errors import CorruptionError, Error, InvalidError
+from recordio.errors import CorruptionError, Error, InvalidError, advised, at_place
 from recordio.planner import FileInstruction
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
@@ -273,7 +273,7 @@ class Reader:
                 try:
                     records[row] = decoder.decode(payloads[row])
                 except InvalidError as error:
-                    raise InvalidError(f"{_name(self.locate(positions[row]))}: {error}") from None
+                    raise at_place(_name(self.locate(positions[row])), error) from None
                 except Error:
                     raise
                 except (ValueError, TypeError) as error:
@@ -286,12 +286,12 @@ class Reader:
     def _damaged(self, position: int, complaint: str, offset: int | None) -> CorruptionError:
         location = self.locate(position)
         at = "" if offset is None else f" at byte {offset}"
-        return CorruptionError(
-            f"{_name(location)}{at} {complaint}. Run `recordio verify "
-            f'{self._selection.catalog.path}` to see the extent, or open with on_error="skip".',
-            location.filename,
-            location.record,
-            offset,
+        message = f"{_name(location)}{at} {complaint}."
+        run = f"Run `recordio verify {self._selection.catalog.path}` to see the extent"
+        return advised(
+            CorruptionError(message, location.filename, location.record, offset),
+            f'{run}, or open with on_error="skip".',
+            command=f"{run}.",
         )
 
 

@@ -191,7 +191,7 @@ cdef class Table:
         cdef bint found
         cdef Walk walk = self.walk(positions) if copy and fetched is None else None
         if walk is not None and is_scattered(walk.positions, walk.count):
-            batch.result = walk.short_copies()
+            batch.result = walk.short_copies(most_bytes)
             if batch.result is not None:
                 return batch
         if walk is None and fetched is None:

@@ -30,20 +30,22 @@ cdef class Walk(Feed):
     cdef Slots *slots
     cdef const int64_t *positions
     cdef list pinned
+    cdef uint64_t room
 
     cdef bint visit(self, Py_ssize_t begin, Py_ssize_t end, Take take, void *context) noexcept nogil:
         cdef Visit visit = Visit(
             self.slots, self.positions, is_scattered(self.positions, self.count), False, take,
-            context, Scratch(NULL, 0), MOST_COPIED,
+            context, Scratch(NULL, 0), self.room,
         )
         guard(self.slots, walk_rows, &visit, begin, end)
         free(visit.scratch.data)
         return visit.complete
 
-    cdef list short_copies(self):
+    cdef list short_copies(self, uint64_t most_bytes):
         """Allocating as it goes hides that cost too. It keeps the GIL, so only for brief work."""
         if self.count > MOST_COPIES or self.effort > <size_t>self.count * SHORT:
             return None
+        self.room = most_bytes if 0 < most_bytes < MOST_COPIED else MOST_COPIED
         cdef list records = PyList_New(self.count)
         if self.visit(0, self.count, NULL, <void *>records):
             return records

@@ -21,50 +21,61 @@ class _Slot(NamedTuple):
     decode: Any
 
 
-Take = Callable[[memoryview], bytes | memoryview | None]
-"""Gives bytes that can't change, or None if they are lost."""
+class _Checker:
+    """Checks one batch's frames. `take` gives bytes that can't change, or None if they are lost."""
 
+    def __init__(
+        self, take: Callable[[memoryview], bytes | memoryview | None], in_place: bool
+    ) -> None:
+        self._take, self._in_place = take, in_place
+        self._sums: dict[tuple[int, int], int] = {}
 
-def _check(
-    layout: Any, record: int, offset: int, frame: memoryview, take: Take, in_place: bool
-) -> bytes | memoryview | Fault:
-    """The record in the frame that `frame` starts with."""
-    head = 12 if layout.tfrecord else 8
-    if len(frame) < head:
-        return Fault.OFFSET
-    if (lead := take(frame[:head])) is None:
-        return Fault.UNREADABLE
-    word, check = struct.unpack("<QI" if layout.tfrecord else "<II", lead)
-    if layout.tfrecord:
-        if check != tfrecord_mask(crc32c(lead[:8])) or word > MAX_RECORD_SIZE:
+    def mapped(self, slot: _Slot, record: int) -> tuple[bytes | memoryview | Fault, int]:
+        """The record, and its frame's offset."""
+        if (low := self._take(slot.offsets[4 * record : 4 * record + 4])) is None:
+            return Fault.UNREADABLE, 0
+        high = sum(at <= record for (at,) in struct.iter_unpack("<Q", slot.layout.crossings))
+        offset = high << 32 | int.from_bytes(low, "little")
+        frame = slot.data[offset : slot.layout.frames_end]
+        return self.check(slot.layout, record, offset, frame), offset
+
+    def check(
+        self, layout: Any, record: int, offset: int, frame: memoryview
+    ) -> bytes | memoryview | Fault:
+        """The record in the frame that `frame` starts with."""
+        head = 12 if layout.tfrecord else 8
+        if len(frame) < head:
+            return Fault.OFFSET
+        if (lead := self._take(frame[:head])) is None:
+            return Fault.UNREADABLE
+        word, check = struct.unpack("<QI" if layout.tfrecord else "<II", lead)
+        if layout.tfrecord:
+            if check != tfrecord_mask(crc32c(lead[:8])) or word > MAX_RECORD_SIZE:
+                return Fault.LENGTH
+        elif check != length_check(offset, word):
             return Fault.LENGTH
-    elif check != length_check(offset, word):
-        return Fault.LENGTH
-    end = head + word % COMPRESSED_BIT
-    if end + 4 > len(frame):
-        return Fault.CUT
-    if (rest := take(frame[head : end + 4])) is None:
-        return Fault.UNREADABLE
-    payload = memoryview(rest)[:-4]
-    crc = crc32c(payload)
+        end = head + word % COMPRESSED_BIT
+        if end + 4 > len(frame):
+            return Fault.CUT
+        # Damaged offsets can all name one long frame. Its sum, once known, refuses the others.
+        if (known := self._sums.get((id(layout), offset))) is not None:
+            stored = self._take(frame[end : end + 4])
+            if stored is not None and stored != _as_stored(layout, record, known):
+                return Fault.CHECKSUM
+        if (rest := self._take(frame[head : end + 4])) is None:
+            return Fault.UNREADABLE
+        payload = memoryview(rest)[:-4]
+        crc = self._sums[id(layout), offset] = crc32c(payload)
+        if rest[-4:] != _as_stored(layout, record, crc):
+            return Fault.CHECKSUM
+        if word < COMPRESSED_BIT:
+            return frame[head:end] if self._in_place else payload
+        return (layout.decompressor and layout.decompressor.expand(payload)) or Fault.ZSTD
+
+
+def _as_stored(layout: Any, record: int, crc: int) -> bytes:
     crc = tfrecord_mask(crc) if layout.tfrecord else crc ^ record_tag(layout.salt, record)
-    if crc != int.from_bytes(rest[-4:], "little"):
-        return Fault.CHECKSUM
-    if word < COMPRESSED_BIT:
-        return frame[head:end] if in_place else payload
-    return (layout.decompressor and layout.decompressor.expand(payload)) or Fault.ZSTD
-
-
-def _read_mapped(
-    slot: _Slot, record: int, in_place: bool
-) -> tuple[bytes | memoryview | Fault, int]:
-    """The record, and its frame's offset."""
-    if (low := copy_mapped(slot.offsets[4 * record : 4 * record + 4])) is None:
-        return Fault.UNREADABLE, 0
-    high = sum(at <= record for (at,) in struct.iter_unpack("<Q", slot.layout.crossings))
-    offset = high << 32 | int.from_bytes(low, "little")
-    frame = slot.data[offset : slot.layout.frames_end]
-    return _check(slot.layout, record, offset, frame, copy_mapped, in_place), offset
+    return crc.to_bytes(4, "little")
 
 
 class Batch(NamedTuple):
@@ -117,17 +128,17 @@ class Table:
         records: list[bytes | memoryview] = []
         faults = {}
         size, in_place = 0, not copy and (views or fetched is not None)
+        checker = _Checker(copy_mapped if fetched is None else memoryview, in_place)
         for row, position in enumerate(positions.tolist()):
             slot = self._slots.get(bisect_right(self._starts, position) - 1)
             if slot is None or (fetched is None and slot.data is None):
                 return None
             record = position + slot.shift
             if fetched is None:
-                result, offset = _read_mapped(slot, record, in_place)
+                result, offset = checker.mapped(slot, record)
             else:
                 offset, start, end = fetched[1][row].tolist()
-                frame = fetched[0][start:end]
-                result = _check(slot.layout, record, offset, frame, memoryview, in_place)
+                result = checker.check(slot.layout, record, offset, fetched[0][start:end])
             if isinstance(result, Fault):
                 faults[row] = (int(result), offset)
                 result = b""
