@@ -24,8 +24,9 @@ int main(void) {
         size_t half = size / 2;
         memset(copy, 0, size + 2);
         if (rio_crc32c(rio_crc32c(0, start, half), start + half, size - half) != expected ||
-            rio_crc32c_copy(copy + 1, start, size) != expected || memcmp(copy + 1, start, size) ||
-            copy[size + 1]) {
+            rio_crc32c_copy(rio_crc32c_copy(0, copy + 1, start, half), copy + 1 + half, start + half,
+                            size - half) != expected ||
+            memcmp(copy + 1, start, size) || copy[size + 1]) {
             printf("%s is wrong for %zu bytes\n", method, size);
             return 1;
         }

@@ -1,5 +1,6 @@
 """The bytes that a reader hands out are the bytes that passed the checksum."""
 
+import os
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -145,3 +146,38 @@ def test_a_large_batch_is_decoded_in_parts_with_its_damage_in_the_right_rows(tmp
     found, damage = open_source(path).start(np.arange(199, -1, -1))()
     assert {row: error.record for row, error in damage.items()} == {49: 150, 192: 7}
     assert found == [None if record["n"] in (7, 150) else record for record in records[::-1]]
+
+
+def long_record(n, size):
+    """Small fields lie before, between and after large ones, at offsets that vary with `n`."""
+    random = np.random.default_rng(n)
+    return {
+        "pad": "p" * (n * 37 % 400),
+        "a": random.integers(0, 256, size, np.uint8),
+        "ints": random.integers(0, 2**40, 300).tolist(),
+        "nested": {"b": random.bytes(size + n), "f": [0.5 * n] * 90, "none": np.zeros((0, 2))},
+        "n": n,
+        "last": random.bytes(n * 29 % 700),
+    }
+
+
+@pytest.mark.skipif(not engine.COMPILED, reason="the walk is compiled only")
+@pytest.mark.parametrize("columns", [None, ["n"], ["last", "nested/f"], ["a", "nested/b"]])
+@pytest.mark.parametrize("size", [300, 20_000])
+def test_a_walk_takes_long_records_in_pieces_and_checks_every_piece(tmp_path, size, columns):
+    recordio.write(path := tmp_path / "a.rio", [long_record(n, size) for n in range(40)])
+    source = recordio.open(path, columns=columns, threads=2)._source
+    expected = plain(source.collate(np.arange(40)))
+
+    def walk(first, stop):
+        feed = source._open.table.walk(np.arange(first, stop))
+        return source._open.sole_decoder().collate_alike(feed, 2)
+
+    assert plain(walk(0, 40)) == expected
+    start, end = craft.offsets_of(data := path.read_bytes())[20:22]
+    with open(path, "r+b", buffering=0) as file:
+        for at in [*range(start, end, 53), *range(end - 9, end)]:
+            os.pwrite(file.fileno(), bytes([data[at] ^ 1]), at)
+            assert walk(19, 22) is None
+            os.pwrite(file.fileno(), data[at : at + 1], at)
+    assert walk(19, 22) is not None

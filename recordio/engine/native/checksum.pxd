@@ -4,7 +4,9 @@ from libc.string cimport memcpy
 
 
 cdef uint32_t (*checksum)(uint32_t crc, const void *data, size_t size) noexcept nogil
-cdef uint32_t (*copy_with_checksum)(void *target, const void *data, size_t size) noexcept nogil
+cdef uint32_t (*copy_with_checksum)(
+    uint32_t crc, void *target, const void *data, size_t size
+) noexcept nogil
 cdef uint32_t (*checksum_of_pair)(uint64_t first, uint32_t second) noexcept nogil
 
 

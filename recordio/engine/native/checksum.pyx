@@ -9,7 +9,7 @@ cdef extern from "crc32c.h":
     """
     const char *rio_crc32c_init()
     uint32_t (*rio_crc32c)(uint32_t, const void *, size_t) noexcept nogil
-    uint32_t (*rio_crc32c_copy)(void *, const void *, size_t) noexcept nogil
+    uint32_t (*rio_crc32c_copy)(uint32_t, void *, const void *, size_t) noexcept nogil
     uint32_t (*rio_crc32c_pair)(uint64_t, uint32_t) noexcept nogil
 
 

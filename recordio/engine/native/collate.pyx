@@ -8,6 +8,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from recordio.engine.native.checksum cimport load32
+from recordio.engine.native.intake cimport Intake, move, need
 from recordio.engine.native.payloads cimport Feed, Span
 from recordio.engine.native.tokens cimport *
 from recordio.engine.native.workers cimport Job, end_job, start_job
@@ -20,6 +21,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MOST_AXES = 8
+    LONGEST_TOKEN = 9  # without its body
     BLOCK_SIZE = 16 * 1024
 
 cdef enum Action:
@@ -54,7 +56,7 @@ cdef struct Share:  # one thread's part in a run
     size_t room
 
 
-cdef inline bint save_text(Share *share, Token *token) noexcept nogil:
+cdef inline bint save_text(Share *share, Token *token, Intake *intake) noexcept nogil:
     """Move a token's bytes to where they last until the run ends."""
     cdef void **block
     cdef size_t size
@@ -65,7 +67,8 @@ cdef inline bint save_text(Share *share, Token *token) noexcept nogil:
             return False
         block[0] = exchange(&share.run.blocks, block)
         share.unused, share.room = <uint8_t *>(block + 1), size
-    token.data = <uint8_t *>memcpy(share.unused, token.data, token.size)
+    move(intake, share.unused, token.data, token.size)
+    token.data = share.unused
     share.unused += token.size
     share.room -= token.size
     return True
@@ -104,7 +107,9 @@ cdef const uint8_t *copy_padded(
     return data
 
 
-cdef inline bint take_array(Step *step, Cursor *cursor, size_t row, bint measuring) noexcept nogil:
+cdef inline bint take_array(
+    Step *step, Cursor *cursor, size_t row, bint measuring, Intake *intake
+) noexcept nogil:
     cdef Token token
     cdef uint64_t[MOST_AXES] shape
     cdef double size = step.item_size  # exact for any size that could match, and can't wrap
@@ -126,14 +131,15 @@ cdef inline bint take_array(Step *step, Cursor *cursor, size_t row, bint measuri
         return True
     cdef uint8_t *target = <uint8_t *>step.output.buf + row * step.row_size
     if size == step.row_size:
-        memcpy(target, token.data + head, step.row_size)
+        move(intake, target, token.data + head, step.row_size)
     else:
+        need(intake, token.data, token.size)
         copy_padded(step, shape, 0, target, step.row_size, token.data + head)
     return True
 
 
 cdef inline bint take_numbers(
-    Step *step, Cursor *cursor, size_t row, bint measuring
+    Step *step, Cursor *cursor, size_t row, bint measuring, Intake *intake
 ) noexcept nogil:
     cdef Token token
     cdef uint64_t i, count = 1
@@ -146,6 +152,7 @@ cdef inline bint take_numbers(
         if not take_extent(step, 0, token.size, row, measuring):
             return False
         count = token.size
+        need(intake, cursor.at, count * LONGEST_TOKEN)
     cdef uint8_t *target = NULL if measuring else <uint8_t *>step.output.buf + row * step.row_size
     for i in range(count):
         if read_token(cursor, &token) != kind:
@@ -161,7 +168,23 @@ cdef inline bint take_numbers(
     return True
 
 
-cdef bint take_record(void *context, size_t row, Span payload) noexcept nogil:
+cdef bint skip_in_pieces(Cursor *cursor, Intake *intake) noexcept nogil:
+    """As `skip_value`."""
+    cdef Token token
+    cdef Kind kind
+    cdef uint64_t left = 1
+    while left:
+        need(intake, cursor.at, LONGEST_TOKEN)
+        kind = read_token(cursor, &token)
+        if kind == INVALID:
+            return False
+        if kind == TEXT or kind == BYTES or kind == EXT:
+            move(intake, NULL, token.data, token.size)
+        left += (token.size if kind == LIST else 2 * token.size if kind == MAP else 0) - 1
+    return True
+
+
+cdef bint take_record(void *context, size_t row, Span payload, Intake *intake) noexcept nogil:
     cdef const Run *run = (<Share *>context).run
     cdef Cursor cursor = Cursor(payload.data, payload.data + payload.size)
     cdef Token token
@@ -170,21 +193,23 @@ cdef bint take_record(void *context, size_t row, Span payload) noexcept nogil:
     cdef bint taken
     for i in range(run.step_count):
         step = &run.steps[i]
+        need(intake, cursor.at, LONGEST_TOKEN + step.literal_size + 4 * MOST_AXES)
         if step.action == MATCH:
             if <size_t>(cursor.end - cursor.at) < step.literal_size:
                 return False
             taken = same(cursor.at, step.literal, step.literal_size)
             cursor.at += step.literal_size
         elif step.action == SKIP:
-            taken = skip_value(&cursor)
+            taken = skip_value(&cursor) if intake == NULL else skip_in_pieces(&cursor, intake)
         elif step.action == COPY_ARRAY:
-            taken = take_array(step, &cursor, row, run.measuring)
+            taken = take_array(step, &cursor, row, run.measuring, intake)
         elif step.action < FIND_TEXT:
-            taken = take_numbers(step, &cursor, row, run.measuring)
+            taken = take_numbers(step, &cursor, row, run.measuring, intake)
         else:
             taken = read_token(&cursor, &token) == (TEXT if step.action == FIND_TEXT else BYTES)
             if taken and not run.measuring:
-                taken = not (<Feed>run.feed).fleeting or save_text(<Share *>context, &token)
+                if (<Feed>run.feed).fleeting:
+                    taken = save_text(<Share *>context, &token, intake)
                 (<Span *>step.output.buf)[row] = Span(token.data, token.size)
         if not taken:
             return False

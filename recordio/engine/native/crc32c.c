@@ -7,7 +7,7 @@
 #define INLINE static inline __attribute__((always_inline))
 
 uint32_t (*rio_crc32c)(uint32_t, const void *, size_t);
-uint32_t (*rio_crc32c_copy)(void *, const void *, size_t);
+uint32_t (*rio_crc32c_copy)(uint32_t, void *, const void *, size_t);
 uint32_t (*rio_crc32c_pair)(uint64_t, uint32_t);
 
 static uint32_t byte_table[256];
@@ -18,8 +18,8 @@ static uint32_t by_table(uint32_t crc, const void *data, size_t size) {
     return ~crc;
 }
 
-static uint32_t copy_by_table(void *target, const void *data, size_t size) {
-    return by_table(0, memcpy(target, data, size), size);
+static uint32_t copy_by_table(uint32_t crc, void *target, const void *data, size_t size) {
+    return by_table(crc, memcpy(target, data, size), size);
 }
 
 static uint32_t pair_by_table(uint64_t first, uint32_t second) {
@@ -193,8 +193,9 @@ TARGET static uint32_t by_instruction(uint32_t crc, const void *data, size_t siz
     return run(crc, NULL, data, size, 0);
 }
 
-TARGET static uint32_t copy_by_instruction(void *target, const void *data, size_t size) {
-    return run(0, target, data, size, 1);
+TARGET static uint32_t copy_by_instruction(uint32_t crc, void *target, const void *data,
+                                           size_t size) {
+    return run(crc, target, data, size, 1);
 }
 
 TARGET static uint32_t pair_by_instruction(uint64_t first, uint32_t second) {

@@ -45,7 +45,7 @@ def pack_frames(
             span = sources.spans[i]
             word = span.size | (<uint32_t>(flags[i] != 0) << 31)
             at = store32(store32(at, word), length_check(offset, word))
-            crc = copy_with_checksum(at, span.data, span.size)
+            crc = copy_with_checksum(0, at, span.data, span.size)
             at = store32(at + span.size, crc ^ record_tag(salt, record + i))
             offset += span.size + 12
     return frames

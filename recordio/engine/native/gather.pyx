@@ -20,6 +20,7 @@ from libc.stdlib cimport calloc, free, malloc
 from recordio.engine.native.checksum cimport (
     checksum, copy_with_checksum, length_check, load32, load64, record_tag, tfrecord_mask,
 )
+from recordio.engine.native.intake cimport Intake, need
 from recordio.engine.native.mapped cimport Reading, arm, arm_if_due, guarded
 from recordio.engine.native.payloads cimport Feed, Payloads, Span, Take
 from recordio.engine.native.unzstd cimport Decompressor, declared_size, expand

@@ -225,7 +225,7 @@ cdef inline void check_raw(Row *row) noexcept nogil:
     if row.target == NULL:
         crc = checksum(0, row.data, row.stored)
     else:
-        crc = copy_with_checksum(row.target, row.data, row.stored)
+        crc = copy_with_checksum(0, row.target, row.data, row.stored)
     if not crc_holds(row, crc):
         row.fault = BAD_CHECKSUM
 
@@ -238,7 +238,7 @@ cdef inline void check_compressed(Row *row, Scratch *scratch) noexcept nogil:
         crc = checksum(0, frame, row.stored)
     elif make_room(scratch, row.stored):
         frame = scratch.data
-        crc = copy_with_checksum(scratch.data, row.data, row.stored)
+        crc = copy_with_checksum(0, scratch.data, row.data, row.stored)
     else:
         row.fault = NO_MEMORY
         return

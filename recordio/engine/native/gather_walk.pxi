@@ -10,6 +10,7 @@ cdef enum:
     # The CRC fetches the rest as it goes.
     FIRST_HELPING = 896
     BOTH_HELPINGS = 2304
+    LONGEST_TAKEN_WHOLE = 4096  # its second copy is from the fastest cache
     MOST_COPIES = 4096
     MOST_COPIED = 8 * 1024 * 1024
 
@@ -94,6 +95,8 @@ cdef inline bint take_row(Visit *visit, Row *ring, Py_ssize_t i, Py_ssize_t end)
         if not make_room(&visit.scratch, row.size):
             return False
         row.target = visit.scratch.data
+        if row.size > LONGEST_TAKEN_WHOLE:
+            return take_in_pieces(visit, row, i)
     elif row.size <= visit.room:
         visit.room -= row.size
         set_item(visit.context, i, new_record(row))
@@ -107,7 +110,15 @@ cdef inline bint take_row(Visit *visit, Row *ring, Py_ssize_t i, Py_ssize_t end)
         )
     if row.fault:
         return False
-    return visit.take == NULL or visit.take(visit.context, i, Span(row.target, row.size))
+    return visit.take == NULL or visit.take(visit.context, i, Span(row.target, row.size), NULL)
+
+
+cdef bint take_in_pieces(Visit *visit, const Row *row, Py_ssize_t i) noexcept nogil:
+    cdef Intake intake = Intake(row.data, row.target, 0, row.size, 0)
+    if not visit.take(visit.context, i, Span(row.target, row.size), &intake):
+        return False
+    need(&intake, row.target, row.size)
+    return crc_holds(row, intake.crc)
 
 
 cdef extern from "Python.h" nogil:  # their callers hold the GIL, though their types can't say so

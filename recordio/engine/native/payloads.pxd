@@ -1,12 +1,15 @@
 from libc.stdint cimport uint8_t
 
+from recordio.engine.native.intake cimport Intake
+
 
 cdef struct Span:
     const uint8_t *data
     size_t size
 
 
-ctypedef bint (*Take)(void *context, size_t row, Span payload) noexcept nogil
+# With an `intake`, the payload is its image, and `take` must ask for each part before it reads that.
+ctypedef bint (*Take)(void *context, size_t row, Span payload, Intake *intake) noexcept nogil
 
 
 cdef class Feed:
@@ -14,7 +17,7 @@ cdef class Feed:
     cdef size_t effort  # of visiting all rows, as workers.pxd counts it
     cdef bint fleeting  # whether a payload is gone once `take` returns
 
-    # Passes each row's checked payload to `take`. False as soon as either of them fails.
+    # Passes each row's payload to `take`. False as soon as that or the row's check fails.
     cdef bint visit(self, Py_ssize_t begin, Py_ssize_t end, Take take, void *context) noexcept nogil
 
 

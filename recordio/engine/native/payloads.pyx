@@ -47,7 +47,7 @@ cdef class Payloads(Feed):
     cdef bint visit(self, Py_ssize_t begin, Py_ssize_t end, Take take, void *context) noexcept nogil:
         cdef Py_ssize_t row
         for row in range(begin, end):
-            if not take(context, row, self.spans[row]):
+            if not take(context, row, self.spans[row], NULL):
                 return False
         return True
 
