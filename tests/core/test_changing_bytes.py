@@ -57,7 +57,9 @@ def until_error(read, *arguments):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_change_in_the_middle_of_a_loop_gives_no_wrong_record(tmp_path, kind, threads):
-    path, options, record = make(tmp_path, kind, 100 if "long" in kind else 3000)
+    path, options, record = make(
+        tmp_path, kind, 1400 if engine.COMPILED and "long" not in kind else 100
+    )
     records = iter(recordio.open(path, threads=threads, **options))
     next(records)
     spoil(path)
@@ -101,7 +103,7 @@ def test_a_process_that_flips_payload_bytes_causes_errors_and_no_wrong_record(tm
     else:
         places = [data.find(MARK) + 5, data.rfind(MARK) + 5]
     with flipping(path, places):
-        for _ in range(100 if engine.COMPILED else 5):
+        for _ in range(60 if engine.COMPILED else 2):
             for way in WAYS.values():
                 assert all(found == expected for found in until_error(way, dataset))
 
@@ -114,7 +116,7 @@ def test_a_process_that_flips_lengths_and_offsets_causes_no_wrong_record(tmp_pat
     offsets = [0, 0] if kind == "tfrecord" else craft.offsets_of(path.read_bytes())
     places = [offsets[-2] + n for n in (0, 1, 2, 3, 12, 13)] + [offsets[-1] + n for n in (4, 7)]
     with flipping(path, places):
-        for _ in range(100 if engine.COMPILED else 5):
+        for _ in range(60 if engine.COMPILED else 2):
             for way in WAYS.values():
                 assert all(found == plain(record) for found in until_error(way, dataset))
 

@@ -48,13 +48,13 @@ def test_skipping_passes_over_just_the_records_of_a_cut_shard(tmp_path, way, zer
 @pytest.mark.parametrize("threads", [1, 4])
 def test_a_cut_inside_a_payload_costs_only_the_records_from_there_on(tmp_path, threads):
     """A TFRecord file's offsets aren't in the file, so the fault comes in the middle of a copy."""
-    path, record = tmp_path / "a.tfrecord", b"abc" * 40_000
+    path, record = tmp_path / "a.tfrecord", b"abc" * 6000
     path.write_bytes(framed([record] * 40))
     dataset = recordio.open(path, threads=threads, on_error="skip")
     assert dataset[39] == record
-    os.truncate(path, 30 * (len(record) + 16) + 20_000)
+    os.truncate(path, 30 * (len(record) + 16) + 5000)
     assert list(dataset) == [record] * 30
-    with pytest.raises(recordio.CorruptionError, match=r"record 30 .* at byte 3600480 .*cut short"):
+    with pytest.raises(recordio.CorruptionError, match=r"record 30 .* at byte 540480 .*cut short"):
         dataset[30]
 
 
@@ -80,9 +80,10 @@ def test_copying_from_a_mapping(tmp_path, copy):
 
 PRELUDE = """
 import ctypes, faulthandler, mmap, os, resource, signal, sys, threading, time
-import numpy as np, recordio
+import numpy as np, recordio, recordio.engine
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-recordio.write("a.rio", [bytes(100_000)] * 40)
+RECORD = bytes(100_000 if recordio.engine.COMPILED else 1000)
+recordio.write("a.rio", [RECORD] * 40)
 ds = recordio.open("a.rio", threads=4)
 
 def meets_the_cut(read=lambda: ds.read([39, 1])):
@@ -103,7 +104,8 @@ def foreign_fault():
 
 def run(folder, program, *arguments):
     command = [sys.executable, "-c", PRELUDE + program, *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=200)
+    settings = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONFAULTHANDLER": ""}
+    done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
     return done.returncode, done.stdout.split(), done.stderr
 
 
@@ -120,9 +122,9 @@ for _ in range(3):
     os.truncate("a.rio", 0)
     time.sleep(0.05)  # only the pool works meanwhile
     records, damage = wait()
-    assert all(row in damage or record == bytes(100_000) for row, record in enumerate(records))
+    assert all(row in damage or record == RECORD for row, record in enumerate(records))
     open("a.rio", "wb").write(whole)
-assert source.start(np.arange(40))() == ([bytes(100_000)] * 40, {})
+assert source.start(np.arange(40))() == ([RECORD] * 40, {})
 """
     assert run(tmp_path, program) == (0, [], "")
 

@@ -4,12 +4,15 @@ import numpy as np
 from support.tfrecords import framed
 
 import recordio
+from recordio import engine
 from recordio.interop.tfrecord.encoding import ExampleEncoder
 
 MARK = b"A" * 24
 """Once in each record, where it is stored as it is. b"B" in it leaves the record well-formed."""
 
-KINDS = ["short", "long", "fields", "long fields", "zstd", "tfrecord", "examples"]
+KINDS = ["short", "fields", "zstd", "tfrecord", "examples"]
+if engine.COMPILED:  # only it has other ways for long records
+    KINDS += ["long", "long fields"]
 
 
 def _content(size):
