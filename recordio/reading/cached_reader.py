@@ -95,7 +95,7 @@ class CachedReader(StoreReader):
         self._trim_at = time.monotonic() + _SECONDS_BETWEEN_TRIMS
         crowded = len(self._fetches) >= MAX_OPEN_SHARDS
         for slot, task in list(self._fetches.items()):
-            idle = task.done and not task.error and slot not in keep
+            idle = task.done and task.error is None and slot not in keep
             if idle and (crowded or not self._cache.has(self._shard(slot).digest)):
                 self._release(slot)
 
@@ -109,7 +109,7 @@ class CachedReader(StoreReader):
 
     def drop_mappings(self) -> None:
         for slot, task in list(self._fetches.items()):
-            if task.done and not task.error:
+            if task.done and task.error is None:
                 self._fetches.pop(slot, None)
         super().drop_mappings()
 
@@ -137,7 +137,7 @@ class CachedReader(StoreReader):
         damage: Damage = {}
         for slot in needed:  # a fetch ahead may have met an outage that is long over
             task = self._fetches.get(slot)
-            if task and task.error and not isinstance(task.error, CorruptionError):
+            if task and task.error is not None and not isinstance(task.error, CorruptionError):
                 self._fetches.pop(slot, None)
         for number, slot in enumerate(needed):
             for ahead in needed[len(tasks) : number + _MOST_DOWNLOADS]:
@@ -161,7 +161,7 @@ class CachedReader(StoreReader):
             task, shard = self._fetches.get(slot), self._shard(slot)
             if task and slot not in self._checked:
                 task.wait()
-                data = None if task.error else task.result().file.map()
+                data = task.result().file.map() if task.error is None else None
                 if data is None or not is_sound(data, shard.digest):
                     self._remote.discard(shard)
                     self._release(slot)

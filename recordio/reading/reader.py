@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,7 @@ from recordio.reading.source import Damage, Location, Positions
 from recordio.splits import Split
 from recordio.storage.files import close_descriptors
 from recordio.storage.mapping import add_holder, has_ample_room
+from recordio.threads import lazy
 
 # Each takes memory, mapped or not. Mappings also have a budget for the whole process.
 MAX_OPEN_SHARDS = 20_000
@@ -92,7 +93,7 @@ class Reader:
         names = dict.fromkeys(self._selection.splits or splits)
         return {key: value for name in names for key, value in splits[name].metadata.items()}
 
-    @cached_property
+    @lazy
     def record_size(self) -> int:
         slots = len(self._selection.splits)
         keys = [self._selection.shard_of(slot) for slot in range(0, slots, 1 + slots // 16)]

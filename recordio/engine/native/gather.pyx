@@ -334,6 +334,8 @@ cdef class Batch:
         result, self.result = self.result, None
         self.running = False
         if self.job.count:
+            if self.work.mapped:
+                arm_if_due()  # much may have happened since the start, even a fork
             with nogil:
                 end_job(&self.job, True)
         for i in range(self.count):
