@@ -18,7 +18,7 @@ _PUBLIC_OPTIONS = ("endpoint_url", "region_name")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
+    while error is not None:
         yield error
         error = error.__cause__
 

@@ -5,13 +5,13 @@ import itertools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from recordio.interop.conversion import files, long_text, pieces
 from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.options import ReadOptions
 from recordio.interop.conversion.pieces import Piece, Request, Source
+from recordio.threads import lazy
 
 # A byte order mark recurs wherever files were joined end to end.
 _BLANK = " \t\r\n\ufeff"
@@ -87,7 +87,7 @@ class _Lines(Piece):
             if not may_be_cut(error):
                 raise self._refusal(number, start, error) from None
 
-    @cached_property
+    @lazy
     def _lines_before(self) -> int:
         if not self.start:
             return 0
