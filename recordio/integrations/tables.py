@@ -32,13 +32,17 @@ def write(
     metadata: Mapping[str, Any] | None = None,
     threads: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    job: str | None = None,
 ) -> int:
     """Write records as one split, and return their count. The options are `Writer`'s.
 
     `records` is any iterable. It may also be a Hugging Face dataset, or a table that offers the
     Arrow stream interface (pyarrow, Polars, DuckDB, pandas): then each row becomes a dict.
 
-    With mode="resume", pass all the records again: those that are already safe are skipped.
+    A dataset from `recordio.open` brings its metadata along, unless `metadata` is given.
+
+    With mode="resume", pass all the records again. Those that are already safe show which work is
+    this job's, and are skipped.
     """
     rows: Any = records
     if _is_instance(records, "datasets", "DatasetDict", "IterableDatasetDict"):
@@ -62,6 +66,7 @@ def write(
         split,
         mode=mode,
         part=part,
+        job=job,
         shard_size=shard_size,
         shard_records=shard_records,
         codec=codec,

@@ -11,6 +11,7 @@ from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.iterators import PipelineIterator
 from recordio.pipeline.sources import stream
 from recordio.pipeline.steps import function_name
+from recordio.writing.origins import refuse_endless
 from recordio.writing.writer import Writer
 
 
@@ -64,6 +65,8 @@ def pipe(
     for role, hook in hooks.items():
         if hook is not None:
             function_name(role, hook)
+    if isinstance(sink, Writer) and limit is None and time_limit is None:
+        refuse_endless(source)
     deliver = sink.write if isinstance(sink, Writer) else _unchanged if sink is None else sink
     chain = source if isinstance(source, Dataset | Stream) else stream(lambda: source)
     # The limits come before the threads, so that every record taken is also delivered.

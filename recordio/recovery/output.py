@@ -8,8 +8,8 @@ import numpy as np
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD
 from recordio.errors import ExistsError, InvalidError, storage_errors
 from recordio.format import zstd
-from recordio.format.names import WORK_FOLDER
 from recordio.format.shard import Description, dictionary_digest
+from recordio.recovery.drafts import left_by_killed_repair
 from recordio.recovery.scanning import Run
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.workspace import FinishedShard, Workspace
@@ -24,9 +24,8 @@ def check_destination(out: str, found: str | list[str]) -> None:
                 f"{out} overlaps {source}, and repair never changes its input. Name another folder."
             )
     with storage_errors(out):
-        # A killed repair leaves only its work folder, which the next one clears.
         if os.path.lexists(out) and (
-            not os.path.isdir(out) or set(os.listdir(out)) - {WORK_FOLDER}
+            not os.path.isdir(out) or set(os.listdir(out)) - left_by_killed_repair(out)
         ):
             raise ExistsError(f"{out} exists and is not an empty folder. Name a new one.")
 

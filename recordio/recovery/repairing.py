@@ -4,7 +4,9 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from recordio.errors import CorruptionError, NotFoundError, storage_errors
+from recordio.format.index import INDEX_NAME, pack_index
 from recordio.progress import progress_bar
+from recordio.recovery.drafts import announce, drafting
 from recordio.recovery.findings import Findings
 from recordio.recovery.inventory import Inventory, Member, Place, is_expected, take_inventory
 from recordio.recovery.lineage import Candidate, arrange, candidate, without_leftovers
@@ -13,8 +15,7 @@ from recordio.recovery.remains import Remains
 from recordio.recovery.reports import Problem, RepairReport
 from recordio.recovery.salvaging import Salvage
 from recordio.recovery.siblings import Siblings
-from recordio.writing.folder import sole_run
-from recordio.writing.publishing import Delivery, publish_run
+from recordio.writing.publishing import Delivery, deliver, publish_run
 
 
 class _Split(NamedTuple):
@@ -40,7 +41,7 @@ def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
     generation = (max(generations, default=0) + 1) % 2**62
 
     deliveries, saved = [], {}
-    with sole_run(out, "all", "repair") as workspace:
+    with drafting(out) as workspace:
         size = sum(shard.size for shard in shards)
         with storage_errors(out), progress_bar("Repairing", size, progress) as advance:
             for number, split in enumerate(splits):
@@ -53,6 +54,9 @@ def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
                     finished = output.finish(split.codec or "bytes")
                 deliveries.append(Delivery(split.name, "create", finished, split.metadata))
                 saved[split.name] = output.records
+            index = deliver(out, {}, deliveries)[0]
+            sizes = {entry["file"]: entry["size"] for split in index for entry in split.shards}
+            announce(out, {**sizes, INDEX_NAME: len(pack_index(index))})
         publish_run(out, deliveries, workspace)
     return RepairReport(out, saved, problems)
 

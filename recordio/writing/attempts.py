@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 from recordio.errors import InvalidError, StorageError
 from recordio.storage.urls import Url, is_url
 from recordio.writing.folder import Folder, locked
-from recordio.writing.jobs import Job, PartJob
-from recordio.writing.options import CommitMode, WriteOptions
+from recordio.writing.identity import Identity
+from recordio.writing.options import CommitMode
+from recordio.writing.places import place_of
 from recordio.writing.publishing import Delivery, publish, refuse_existing
-from recordio.writing.workspace import Workspace
-from recordio.writing.writer import ShardOptions, Writer, write
+from recordio.writing.workspace import WorkName, Workspace
+from recordio.writing.writer import ShardOptions, write, write_part
 
 _ATTEMPT = re.compile(r"(?P<split>[^@]+)@try-(?P<job>\d+)-[0-9a-f]+-\d+")
 
@@ -33,32 +34,39 @@ class Receipt(NamedTuple):
     records: int
 
 
-class _AttemptWriter(Writer):
-    def __init__(self, kind: str, *arguments: Any, **options: Any) -> None:
-        self._kind = kind
-        super().__init__(*arguments, **options)
-
-    def _start(self, split: str, mode: str, options: WriteOptions, part: int | None) -> Job:
-        if self._remote:
-            from recordio.writing.remote_jobs import RemotePartJob
-
-            return RemotePartJob(self._remote, split, mode, options, part or 0, self._kind)
-        return PartJob(self._path, split, mode, options, part or 0, self._kind)
-
-
 class Attempts:
     """One job. It pickles: workers call `write`, and the one process that leads calls the rest."""
 
-    def __init__(self, path: str, split: str, mode: CommitMode, options: ShardOptions) -> None:
+    def __init__(
+        self,
+        path: str,
+        split: str,
+        mode: CommitMode,
+        options: ShardOptions,
+        name: str | None = None,
+    ) -> None:
         self._path, self._split, self._mode, self._options = path, split, mode, options
         self._name = str(Url.parse(path)) if is_url(path) else path
         self._job = secrets.randbelow(10**17)
+        self._job_name = name
+
+    def _identity(self) -> Identity | None:
+        """Nothing but a name can tell that two runs are one job, as their inputs are unknown."""
+        place = place_of(self._path, self._options.get("storage_options"))
+        return Identity(place, self._job_name, [self._split], "write") if self._job_name else None
+
+    def _published(self) -> int | None:
+        """The records that an earlier run of this job published."""
+        identity = self._identity()
+        outcome = identity.published() if identity else None
+        return outcome.records[self._split] if outcome else None
 
     def begin(self) -> None:
         if self._job in _leading:
             return
+        is_new = self._published() is None
         with locked(self._path) as folder:
-            if self._mode == "create" and self._split in folder.splits():
+            if is_new and self._mode == "create" and self._split in folder.splits():
                 raise refuse_existing(self._path, self._split)
             self._sweep(folder)
             lead = folder.workspace(self._split, "job", self._job)
@@ -74,22 +82,24 @@ class Attempts:
 
     def write(self, part: int, records: Iterable[Any]) -> Receipt:
         self._check_job()
-        kind = f"try-{self._job}-{secrets.token_hex(8)}"
-        with _AttemptWriter(
-            kind, self._path, self._split, mode=self._mode, part=part, **self._options
-        ) as writer:
-            writer.write_many(records)
-        return Receipt(part, kind, writer._stored)
+        if self._published() is not None:
+            return Receipt(part, "", sum(1 for _ in records))
+        name = WorkName(f"try-{self._job}-{secrets.token_hex(8)}", part)
+        count = write_part(self._path, records, self._split, self._mode, name, self._options)
+        return Receipt(part, name.kind, count)
 
     def commit(self, receipts: Iterable[Receipt]) -> None:
         """Publish the parts in the order of their numbers."""
         receipts = sorted(receipts)
         if len({receipt.part for receipt in receipts}) < len(receipts):
             raise InvalidError(f"Two attempts at one part of {self._name} were both returned.")
-        if receipts:
+        if (identity := self._identity()) and (published := self._published()) is not None:
+            if published != sum(receipt.records for receipt in receipts):
+                raise identity.refuse_reuse()
+        elif receipts:
             self._publish(receipts)
         else:
-            write(self._path, [], self._split, mode=self._mode, **self._options)
+            write(self._path, [], self._split, mode=self._mode, job=self._job_name, **self._options)
 
     def _publish(self, receipts: list[Receipt]) -> None:
         with locked(self._path) as folder:
@@ -104,7 +114,9 @@ class Attempts:
                     )
                 shards += found
                 spent.append(workspace)
-            publish(folder, [Delivery(self._split, self._mode, shards, {})], spent)
+            publish(
+                folder, [Delivery(self._split, self._mode, shards, {})], spent, self._identity()
+            )
 
     def end(self) -> None:
         """Remove the attempts that weren't published."""

@@ -19,7 +19,7 @@ from recordio.reading.catalog import read_index
 from recordio.storage import durable
 from recordio.storage.files import LocalFile, close_descriptors
 from recordio.storage.locks import Lock
-from recordio.writing.workspace import Workspace
+from recordio.writing.workspace import WorkName, Workspace
 
 # An attempt fails only when another writer has just had its turn.
 _LOCK_ATTEMPTS = 100_000
@@ -106,12 +106,16 @@ class Folder:
         return Workspace(os.path.join(self.work, f"{split}@{kind}-{number}"))
 
     def workspaces(self, split: str, kind: str) -> dict[int, Workspace]:
-        """Those that exist. `kind` is "write", numbered by generation, or "part"."""
-        pattern = re.compile(re.escape(f"{split}@{kind}-") + "(0|[1-9][0-9]{0,17})")
+        """Those that exist, by their numbers."""
+        names = (name for name in self.work_names(split) if name.kind == kind)
+        return {name.number: self.workspace(split, *name) for name in names}
+
+    def work_names(self, split: str) -> list[WorkName]:
+        pattern = re.compile(re.escape(f"{split}@") + "(.+)-(0|[1-9][0-9]{0,17})")
         with os.scandir(self.work) as entries:
             names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
-        numbers = sorted(int(match[1]) for match in map(pattern.fullmatch, names) if match)
-        return {number: self.workspace(split, kind, number) for number in numbers}
+        matches = filter(None, map(pattern.fullmatch, names))
+        return sorted(WorkName(match[1], int(match[2])) for match in matches)
 
     def anchor_work(self) -> None:
         """Make the way to the workspaces survive a power cut, whoever made its folders."""

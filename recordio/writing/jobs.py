@@ -4,14 +4,15 @@ import os
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any
 
 from recordio.errors import ExistsError, InvalidError, StorageError
-from recordio.format.index import SplitEntry
 from recordio.storage import durable
+from recordio.writing.comparing import Payloads
 from recordio.writing.folder import Folder, locked
 from recordio.writing.options import WriteOptions
 from recordio.writing.publishing import Delivery, publish, refuse_existing
+from recordio.writing.request import Request
+from recordio.writing.resuming import Finished, Interrupted, choose, finished_job
 from recordio.writing.workspace import FINISHED, Plan, Workspace
 
 
@@ -19,6 +20,11 @@ class Job:
     """Owns a workspace from its start until `publish` or `abandon`."""
 
     workspace: Workspace
+    options: WriteOptions
+    request: Request
+    on_trust = False
+    """Whether what it resumes was only assumed to be the caller's."""
+    _finished: Finished | None = None
     _path: str
     _running_in: int | None = None
 
@@ -33,8 +39,20 @@ class Job:
     def flush(self) -> None:
         """Wait for whatever is still on its way to safety."""
 
-    def _own(self, path: str, workspace: Workspace) -> None:
-        self._path, self.workspace, self._running_in = path, workspace, os.getpid()
+    def safe_payloads(self) -> Payloads:
+        """The records that were safe when it was resumed."""
+        if self._finished:
+            return self._finished.payloads(self.request.place)
+        return self.workspace.payloads()
+
+    def _own(self, request: Request, workspace: Workspace) -> None:
+        self.request, self._path = request, request.place.path
+        self.workspace, self._running_in = workspace, os.getpid()
+
+    def _rerun(self, request: Request, finished: Finished) -> Plan:
+        self._finished, self.on_trust = finished, finished.on_trust
+        plan, self.options = finished.plan(request)
+        return plan
 
     def _end(self) -> None:
         self._running_in = None
@@ -54,49 +72,43 @@ class Job:
 
 
 class SplitJob(Job):
-    def __init__(self, path: str, split: str, mode: str, options: WriteOptions) -> None:
+    def __init__(self, request: Request) -> None:
+        path, split, mode = request.place.path, request.split, request.mode
+        choice: Interrupted[Workspace] | Finished | None = finished_job(request)
         with locked(path) as folder, ExitStack() as claims:
             old = folder.splits().get(split)
-            if old and mode == "create":
+            if old and mode == "create" and not choice:
                 raise refuse_existing(path, split)
-            others = folder.workspaces(split, "write")
-            for other in others.values():
-                claims.callback(other.release)
-            dead = [number for number, other in others.items() if other.claim()]
-            if mode in ("create", "resume") and len(dead) < len(others):
-                raise _busy(f"split {split!r} of {path}")
-            if (
-                old
-                and mode == "resume"
-                and dead
-                and not any(w.has_begun() for w in others.values())
-            ):
-                raise InvalidError(
-                    f"Can't resume split {split!r} of {path}: its writer stopped before it had "
-                    "saved anything. Run that again in its own mode, 'append' or 'overwrite'."
-                )
-            for number in dead:
-                # An appender leaves others' work alone: several may be meant to add to one split.
-                if mode in ("create", "overwrite") or not others[number].has_begun():
-                    others.pop(number).remove()
+            dead = _claim_dead(folder, request, claims)
+            begun = [workspace for workspace in dead if workspace.has_begun()]
+            if mode == "resume" and not choice:
+                loaded = [workspace for workspace in begun if workspace.load()]
+                choice = choose(request, old, loaded, stillborn=len(begun) < len(dead))
+            # An append with no name leaves such work alone: it may be another appender's.
+            starts_again = mode in ("create", "overwrite") or (request.job and mode == "append")
+            for workspace in dead:
+                if starts_again or workspace not in begun:
+                    workspace.remove()
 
-            self._resumed = mode == "resume" and bool(others)
-            if self._resumed:
-                workspace = _only(others)
-                _resume(folder, workspace, options)
-                if old and workspace.plan.mode == "create":
-                    raise refuse_existing(path, split)
+            self._resumed = isinstance(choice, Interrupted)
+            if isinstance(choice, Interrupted):
+                workspace, self.on_trust = choice
+                self.options = _resume(folder, workspace, request)
                 claims.pop_all()
-            elif old and mode == "resume":
+                for other in dead:
+                    if other is not workspace:
+                        other.release()
+            elif choice:
                 workspace = folder.workspace(split, "rerun", 0)
-                plan = finished_plan(path, old, options)
                 _claim_empty(folder, workspace)
-                workspace.plan = plan
+                workspace.plan = self._rerun(request, choice)
             else:
-                generation = max(old.generation if old else -1, *others, -1) + 1
+                taken = folder.workspaces(split, "write")
+                generation = max(old.generation if old else -1, *taken, -1) + 1
                 workspace = folder.workspace(split, "write", generation)
-                _begin(folder, workspace, new_plan(split, mode, options, old, generation))
-        self._own(path, workspace)
+                plan, self.options = request.begin(old, generation)
+                _begin(folder, workspace, plan)
+        self._own(request, workspace)
 
     def publish(self, records: int) -> None:
         plan = self.workspace.plan
@@ -114,7 +126,7 @@ class SplitJob(Job):
                 self.workspace.remove()
             else:
                 delivery = Delivery(plan.split, plan.mode, shards, {}, last_write)
-                publish(folder, [delivery], [self.workspace])
+                publish(folder, [delivery], [self.workspace], self.request.identity())
 
     def abandon(self, records: int) -> None:
         self._end()
@@ -126,35 +138,49 @@ class SplitJob(Job):
                     self.workspace.remove()
 
 
+def _claim_dead(folder: Folder, request: Request, claims: ExitStack) -> list[Workspace]:
+    """Those with the request's job name, or like it with none. No other work is ever touched."""
+    dead = []
+    for workspace in folder.workspaces(request.split, "write").values():
+        if workspace.job() == request.job:
+            claims.callback(workspace.release)
+            if workspace.claim():
+                dead.append(workspace)
+            elif request.job or request.mode in ("create", "resume"):
+                raise _busy(f"split {request.split!r} of {folder.path}")
+    return dead
+
+
 class PartJob(Job):
-    def __init__(
-        self, path: str, split: str, mode: str, options: WriteOptions, part: int, kind: str = "part"
-    ) -> None:
+    def __init__(self, request: Request, kind: str, part: int) -> None:
+        path, split = request.place.path, request.split
         with locked(path) as folder, ExitStack() as claims:
             old = folder.splits().get(split)
-            if old and mode == "create":
+            if old and request.mode == "create":
                 raise refuse_existing(path, split)
             workspace = folder.workspace(split, kind, part)
             claims.callback(workspace.release)
-            if mode == "resume" and workspace.has_begun():
-                claim_part(folder, workspace)
-                _resume(folder, workspace, options)
+            if request.mode == "resume" and workspace.has_begun():
+                if not workspace.claim():
+                    raise _busy_in(folder, workspace)
+                self.options, self.on_trust = _resume(folder, workspace, request), not request.job
             else:
-                plan = new_plan(split, mode, options, old, old.generation + 1 if old else 0)
+                plan, self.options = request.begin(old, old.generation + 1 if old else 0)
                 _begin(folder, workspace, plan._replace(part=part))
             claims.pop_all()
-        self._own(path, workspace)
+        self._own(request, workspace)
 
 
 class LoneJob(Job):
-    def __init__(self, path: str, split: str, mode: str, options: WriteOptions) -> None:
-        if mode not in ("create", "overwrite"):
-            raise InvalidError(f"A lone shard can't {mode}. Write a dataset: a path without .rio.")
-        self._path = path
-        self._overwrite = mode == "overwrite"
+    def __init__(self, request: Request) -> None:
+        if request.job or request.mode not in ("create", "overwrite"):
+            what = "have a job name" if request.job else request.mode
+            raise InvalidError(f"A lone shard can't {what}. Write a dataset: a path without .rio.")
+        self._path = request.place.path
+        self._overwrite = request.mode == "overwrite"
         self._refuse_existing()
-        self._own(path, self._empty_workspace())
-        self.workspace.plan = new_plan(split, mode, options, None, 0)
+        self._own(request, self._empty_workspace())
+        self.workspace.plan, self.options = request.begin(None, 0)
 
     def publish(self, records: int) -> None:
         self._refuse_existing()
@@ -195,11 +221,6 @@ class LoneJob(Job):
         durable.sync_folder(os.path.dirname(self._path))
 
 
-def claim_part(folder: Folder, workspace: Workspace) -> None:
-    if not workspace.claim():
-        raise _busy_in(folder, workspace)
-
-
 def _claim_empty(folder: Folder, workspace: Workspace) -> None:
     if not workspace.claim_empty():
         raise _busy_in(folder, workspace)
@@ -214,16 +235,6 @@ def _busy(what: str) -> ExistsError:
     return ExistsError(f"A live writer is still writing {what}. Let it finish, or stop it.")
 
 
-def _only(workspaces: dict[int, Workspace]) -> Workspace:
-    if len(workspaces) > 1:
-        paths = ", ".join(workspace.path for workspace in workspaces.values())
-        raise InvalidError(
-            f"Several writers were interrupted, so it is open which to resume: {paths}. "
-            "Move all but one of these folders away."
-        )
-    return next(iter(workspaces.values()))
-
-
 def _begin(folder: Folder, workspace: Workspace, plan: Plan) -> None:
     _claim_empty(folder, workspace)
     try:
@@ -234,39 +245,8 @@ def _begin(folder: Folder, workspace: Workspace, plan: Plan) -> None:
         raise
 
 
-def _resume(folder: Folder, workspace: Workspace, options: WriteOptions) -> None:
+def _resume(folder: Folder, workspace: Workspace, request: Request) -> WriteOptions:
     workspace.load()
-    check_options(workspace.path, workspace.plan.options, options)
+    options = request.resumed_options(workspace.path, workspace.plan.options)
     folder.anchor_work()
-
-
-def new_plan(
-    split: str, mode: str, options: WriteOptions, old: SplitEntry | None, generation: int
-) -> Plan:
-    base, codec = generation, None
-    if mode == "append":
-        base = old.base if old else 0
-        codec = old.codec if old and any(entry["records"] for entry in old.shards) else None
-    if codec and options.codec not in (None, codec):
-        raise InvalidError(f"Split {split!r} has the codec {codec!r}, so appending needs the same.")
-    mode = "create" if mode == "resume" else mode
-    return Plan(split, None, mode, generation, base, codec, options.summary())
-
-
-def finished_plan(path: str, old: SplitEntry, options: WriteOptions) -> Plan:
-    """No work is left, so the writer to resume got as far as its commit."""
-    if old.last_write is None:
-        raise refuse_existing(path, old.name)
-    check_options(path, old.last_write["options"], options)
-    plan = new_plan(old.name, FINISHED, options, old, old.generation)
-    return plan._replace(published=old.last_write["records"])
-
-
-def check_options(path: str, before: dict[str, Any], options: WriteOptions) -> None:
-    for name, value in options.summary().items():
-        if before.get(name) != value:
-            change = "" if name == "metadata" else f" from {before.get(name)!r} to {value!r}"
-            raise InvalidError(
-                f"Can't resume {path}: {name} has changed{change}. Use the same options, or start "
-                "again in another mode."
-            )
+    return options

@@ -17,12 +17,14 @@ from recordio.format.digest import Hasher
 from recordio.format.shard import SEAL_SIZE
 from recordio.progress import progress_bar
 from recordio.reading.catalog import ShardCatalog, open_catalog
-from recordio.reading.paths import Path, absolute
+from recordio.reading.paths import Path
 from recordio.storage import durable
 from recordio.storage.files import File, blocks_of
-from recordio.storage.urls import is_url
-from recordio.writing.folder import locked, sole_run
+from recordio.writing.folder import sole_run
+from recordio.writing.identity import Identity, checked_job, short_digest
 from recordio.writing.options import COMMIT_MODES, CommitMode
+from recordio.writing.origins import warn_of_other_classes
+from recordio.writing.places import LocalPlace, Place, place_of
 from recordio.writing.publishing import Delivery, publish_run, refuse_existing
 from recordio.writing.workspace import FinishedShard
 
@@ -36,50 +38,68 @@ def merge(
     mode: CommitMode = "create",
     progress: bool = True,
     storage_options: Mapping[str, Any] | None = None,
+    job: str | None = None,
 ) -> int:
     """Join datasets or lone shards into the dataset at `out`, and return the record count.
 
     Splits of one name are joined in the order of `inputs`. Each shard's digest is checked as it is
     copied. `mode` says what happens to a split that `out` already has. `storage_options`
-    serve every path that is a URL.
+    serve every path that is a URL. After a kill, the same call stores the records once. `job` names
+    the job, as for `Writer`.
     """
     one_of("mode", mode, COMMIT_MODES)
     if isinstance(inputs, str | os.PathLike):
         raise InvalidTypeError("inputs must be a list of paths.")
+    job, sources = checked_job(job), sources_of(inputs, storage_options)
+    place = place_of(out, storage_options)
+    # An input that is also the output is changed by the merge, and still the same input.
+    shards = [
+        None if catalog.path == place.path else [shard.digest for shard in split.shards]
+        for catalog, split in sources
+    ]
+    names = [split.name for _, split in sources]
+    identity = Identity(place, job, set(names), short_digest("merge", mode, names, shards))
+    with identity.running(appends=mode == "append") as outcome:
+        if outcome:
+            return sum(outcome.records.values())
+        copy_shards(place, sources, mode, progress, identity)
+    return sum(split.num_examples for _, split in sources)
+
+
+def sources_of(inputs: Iterable[Path], storage_options: Mapping[str, Any] | None) -> _Sources:
     catalogs = [open_catalog(each, storage_options) for each in inputs]
     sources = [(c, split) for c in catalogs for name, split in c.splits.items() if name != "all"]
     if not sources:
         raise InvalidError("There is nothing to merge.")
+    return sources
+
+
+def copy_shards(place: Place, sources: _Sources, mode: str, progress: bool, job: Identity) -> None:
+    """Copy the sources' shards, and publish them as that job's."""
     deliveries = {split.name: Delivery(split.name, mode, [], {}) for _, split in sources}
-    for _, split in sources:
-        deliveries[split.name].metadata.update(split.metadata)
-    if is_url(out):
-        from recordio.writing.remote_folder import RemoteFolder
-        from recordio.writing.remote_parts import RemoteMerge
+    existing = place.splits()
+    for name, delivery in deliveries.items():
+        if name in existing and mode == "create":
+            raise refuse_existing(place.path, name)
+        joined = [split.metadata for _, split in sources if split.name == name]
+        kept = [existing[name].metadata] if name in existing and mode == "append" else []
+        warn_of_other_classes(place.path, name, kept + joined)
+        for metadata in joined:
+            delivery.metadata.update(metadata)
+    if isinstance(place, LocalPlace):
+        with sole_run(place.path, "all", "merge") as workspace:
+            with storage_errors(place.path):
+                for name, shard in _copies(sources, workspace.done_path, progress):
+                    deliveries[name].shards.append(shard)
+            publish_run(place.path, list(deliveries.values()), workspace, job)
+        return
+    from recordio.writing.remote_parts import RemoteMerge, RemotePlace
 
-        remote = RemoteFolder(out, storage_options)
-        with storage_errors(remote.path), closing(RemoteMerge(remote, deliveries, mode)) as target:
-            for name, shard in _copies(sources, target.copy_path, progress):
-                target.spools[name].send(shard)
-            target.publish(list(deliveries.values()))
-    else:
-        _merge_locally(absolute(out), sources, deliveries, progress)
-    return sum(split.num_examples for _, split in sources)
-
-
-def _merge_locally(
-    path: str, sources: _Sources, deliveries: dict[str, Delivery], progress: bool
-) -> None:
-    with locked(path) as folder:
-        for _, split in sources:
-            if deliveries[split.name].mode == "create" and split.name in folder.splits():
-                raise refuse_existing(path, split.name)
-
-    with sole_run(path, "all", "merge") as workspace:
-        with storage_errors(path):
-            for name, shard in _copies(sources, workspace.done_path, progress):
-                deliveries[name].shards.append(shard)
-        publish_run(path, list(deliveries.values()), workspace)
+    assert isinstance(place, RemotePlace)
+    with storage_errors(place.path), closing(RemoteMerge(place, deliveries, mode)) as target:
+        for name, shard in _copies(sources, target.copy_path, progress):
+            target.spools[name].send(shard)
+        target.publish(list(deliveries.values()), job)
 
 
 def _copies(

@@ -2,7 +2,7 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar, Unpack
@@ -13,12 +13,14 @@ from recordio.format.names import check_split_name
 from recordio.progress import progress_bar
 from recordio.reading.paths import Path, absolute
 from recordio.storage.urls import is_url
-from recordio.writing.folder import Folder, locked, sole_run
+from recordio.writing.identity import Identity, checked_job, short_digest
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
-from recordio.writing.parts import commit, keep_labelled
+from recordio.writing.part_sets import PartSet
+from recordio.writing.places import place_of
 from recordio.writing.publishing import refuse_existing
 from recordio.writing.running import Workers
-from recordio.writing.writer import ShardOptions, write
+from recordio.writing.workspace import WorkName
+from recordio.writing.writer import ShardOptions, write, write_part
 
 Input = TypeVar("Input")
 
@@ -32,13 +34,14 @@ def write_parts(
     mode: CommitMode = "create",
     processes: int | None = None,
     progress: bool = True,
+    job: str | None = None,
     **options: Unpack[ShardOptions],
 ) -> int:
     """Write the records of `fn(input)` for each input, in order, and return their count.
 
     The inputs are shared among `processes` (by default one per core), and one commit publishes all.
-    After a failure or a kill, the same call again runs only the inputs that weren't finished.
-    The other options are `Writer`'s.
+    After a failure or a kill, the same call again runs only the inputs that weren't finished, and
+    stores the records once. The other options are `Writer`'s.
     """
     path, inputs = path if is_url(path) else absolute(path), list(inputs)
     one_of("mode", mode, COMMIT_MODES)
@@ -50,63 +53,50 @@ def write_parts(
     if unknown := shaping.keys() - WriteOptions._fields:
         raise InvalidTypeError(f"write_parts has no option {min(unknown)!r}.")
     labels = _labels(fn, inputs, [mode, WriteOptions.checked(**shaping).summary()])
-    check_split_name(split)
+    split, job = check_split_name(split), checked_job(job)
     if not inputs:
-        return write(path, [], split, mode=mode, **options)
+        return write(path, [], split, mode=mode, job=job, **options)
 
     options = {"threads": 1, **options} if processes > 1 else options
 
-    def run_all_but(done: Container[int]) -> None:
-        tasks = [
-            partial(_write_part, path, split, mode, part, fn, inputs[part], labels[part], options)
-            for part in range(len(inputs))
-            if part not in done
-        ]
-        with (
-            closing(Workers(tasks, processes, "usual")) as workers,
-            progress_bar("Writing", len(tasks), progress) as advance,
-        ):
-            # Tasks under way may finish, to spare the rerun.
-            workers.run(lambda number, share, records: advance(share == 1), patient=True)
-
-    if is_url(path):
-        from recordio.writing import remote_parts
-        from recordio.writing.remote_folder import RemoteFolder
-
-        remote = RemoteFolder(path, options.get("storage_options"))
-        remote.existing(split, mode)
-        run_all_but(remote_parts.keep_labelled(remote, split, labels))
-        return remote_parts.commit_parts(remote, split, len(inputs), mode)
-    with locked(path) as folder:
-        if split in folder.splits() and mode == "create":
-            raise refuse_existing(path, split)
-    with sole_run(path, split, "write_parts"):
-        run_all_but(keep_labelled(path, split, labels))
-        return commit(path, split, parts=len(inputs), mode=mode)
+    place = place_of(path, options.get("storage_options"))
+    identity = Identity(place, job, [split], short_digest("write_parts", labels))
+    with identity.running(appends=mode == "append") as outcome:
+        if not outcome and split in place.splits() and mode == "create":
+            raise refuse_existing(place.path, split)
+        with place.sole_run(split, "write_parts"):
+            if outcome:
+                return outcome.records[split]
+            parts = PartSet(place, split, mode, "input", job, labels)
+            parts.plan(labels)
+            tasks = [
+                partial(_write_part, path, split, mode, name, fn, value, options)
+                for name, value in zip(parts.names, inputs, strict=True)
+                if name.number not in parts.finished
+            ]
+            with (
+                closing(Workers(tasks, processes, "usual")) as workers,
+                progress_bar("Writing", len(tasks), progress) as advance,
+            ):
+                # Tasks under way may finish, to spare the rerun.
+                workers.run(lambda number, share, records: advance(share == 1), patient=True)
+            return place.publish_parts([parts.chosen()], identity)[split]
 
 
 def _write_part(
     path: str,
     split: str,
     mode: CommitMode,
-    part: int,
+    name: WorkName,
     function: Callable[[Any], Iterable[Any]],
     value: Any,
-    label: str,
     options: ShardOptions,
 ) -> None:
     try:
-        write(path, function(value), split, mode=mode, part=part, **options)
+        write_part(path, function(value), split, mode, name, options)
     except Exception as error:
-        error.add_note(f"This happened in part {part}, for the input {value!r:.200}.")
+        error.add_note(f"This happened in part {name.number}, for the input {value!r:.200}.")
         raise
-    if is_url(path):
-        from recordio.writing.remote_folder import RemoteFolder
-        from recordio.writing.remote_parts import label_part
-
-        label_part(RemoteFolder(path, options.get("storage_options")), split, part, label)
-        return
-    Folder(path).workspace(split, "part", part).save_label(label)
 
 
 def _labels(function: Callable[..., Any], inputs: list[Any], settings: Any) -> list[str]:

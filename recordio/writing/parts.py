@@ -1,20 +1,21 @@
 """Publishing a split that was written as numbered parts."""
 
+import itertools
 import os
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, NotFoundError
-from recordio.format.names import check_split_name
-from recordio.reading.paths import Path, absolute
-from recordio.storage import durable
-from recordio.storage.urls import is_url
-from recordio.writing.folder import Folder, locked
-from recordio.writing.jobs import claim_part
+from recordio.format.names import WORK_FOLDER, check_split_name
+from recordio.reading.paths import Path
+from recordio.writing.comparing import same_payloads
+from recordio.writing.identity import Identity, checked_job
 from recordio.writing.options import COMMIT_MODES, CommitMode
-from recordio.writing.publishing import Delivery, publish
-from recordio.writing.workspace import Plan, Workspace
+from recordio.writing.places import LocalPlace, Parts, Place, Work, place_of
+from recordio.writing.request import array_kind
+from recordio.writing.resuming import Finished
+from recordio.writing.workspace import Plan
 
 
 def commit(
@@ -24,53 +25,54 @@ def commit(
     parts: int,
     mode: CommitMode | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    job: str | None = None,
 ) -> int:
     """Publish parts 0 to `parts` - 1 of a split, in order, and return their record count.
 
-    Each must have been finished by a `Writer(path, split, part=k)`. The mode is by default the one
-    that the parts were written in.
+    Each must have been finished by a `Writer(path, split, part=k)`, with the same `job` name if it
+    has one. The mode is by default the one that the parts were written in. After a kill, call it
+    again: the parts are published once.
     """
-    counts = {check_split_name(split): whole_number("parts", parts, least=1)}
+    split, count = check_split_name(split), whole_number("parts", parts, least=1)
     one_of("mode", mode, (*COMMIT_MODES, None))
-    if is_url(path):
-        from recordio.writing.remote_folder import RemoteFolder
-        from recordio.writing.remote_parts import commit_parts
-
-        return commit_parts(RemoteFolder(path, storage_options), split, counts[split], mode)
-    return commit_splits(absolute(path), counts, mode)
-
-
-def commit_splits(path: str, parts: Mapping[str, int], mode: str | None) -> int:
-    """Publish the parts of several splits with one change of the index."""
-    if not os.path.isdir(path):
-        raise NotFoundError(f"{path} doesn't exist, so it has no parts to commit.")
-    with locked(path) as folder:
-        deliveries, spent = [], []
-        for split, count in parts.items():
-            begun, finished = folder.workspaces(split, "part"), _finished(folder, split)
-            check_parts(path, split, count, begun, finished, f"remove them from {folder.work}")
-            workspaces = list(finished.values())
-            chosen = commit_mode(mode, (workspace.plan for workspace in workspaces))
-            shards = [shard for workspace in workspaces for shard in workspace.finished_shards()]
-            deliveries.append(Delivery(split, chosen, shards, {}))
-            spent += workspaces
-        publish(folder, deliveries, spent)
-    return sum(shard.trailer.records for delivery in deliveries for shard in delivery.shards)
+    place, kind = place_of(path, storage_options), array_kind(job := checked_job(job))
+    if isinstance(place, LocalPlace) and not os.path.isdir(place.path):
+        raise NotFoundError(f"{place.path} doesn't exist, so it has no parts to commit.")
+    identity = Identity(place, job, [split], "commit")
+    with identity.running() as outcome:
+        names = [name for name in place.work_names(split) if name.kind == kind]
+        works = {name.number: work for name, work in place.finished_parts(split, names).items()}
+        if outcome and not names:
+            return outcome.records[split]
+        _check_parts(place, split, kind, count, [name.number for name in names], works)
+        if outcome and _are_published(place, works.values(), Finished(outcome.shards[split])):
+            place.discard(split, names)  # the whole array was run again
+            return outcome.records[split]
+        if outcome and job:
+            raise identity.refuse_reuse()
+        chosen = commit_mode(mode, (work.plan for work in works.values()))
+        return place.publish_parts([Parts(split, chosen, names)], identity)[split]
 
 
-def check_parts(
-    path: str, split: str, count: int, begun: Iterable[int], finished: Collection[int], advice: str
+def _are_published(place: Place, works: Iterable[Work], finished: Finished) -> bool:
+    ours = itertools.chain.from_iterable(work.payloads() for work in works)
+    return same_payloads(ours, finished.payloads(place))
+
+
+def _check_parts(
+    place: Place, split: str, kind: str, count: int, begun: list[int], finished: Collection[int]
 ) -> None:
     """Refuse a commit unless the parts are 0 to `count` - 1, and all are finished."""
     if extra := [part for part in begun if part >= count]:
         raise InvalidError(
-            f"Split {split!r} of {path} also has the parts {extra!s:.200}, which a commit "
-            f"of {count} would leave out. If they are stale, {advice}."
+            f"Split {split!r} of {place.path} also has the parts {extra!s:.200}, which a commit "
+            f"of {count} would leave out. If they are stale, remove each one's {split}@{kind}-N "
+            f"from {place.path}/{WORK_FOLDER}."
         )
     if len(finished) < count:
         missing = [part for part in range(min(count, len(finished) + 50)) if part not in finished]
         raise InvalidError(
-            f"Can't commit split {split!r} of {path}: {count - len(finished)} of {count} "
+            f"Can't commit split {split!r} of {place.path}: {count - len(finished)} of {count} "
             f"parts are not finished: {missing!s:.200}."
         )
 
@@ -80,37 +82,3 @@ def commit_mode(mode: str | None, plans: Iterable[Plan]) -> str:
     if len(modes) > 1:
         raise InvalidError(f"The parts were written in the modes {sorted(modes)}. Name one.")
     return modes.pop()
-
-
-def _finished(folder: Folder, split: str) -> dict[int, Workspace]:
-    finished = {}
-    for part, workspace in folder.workspaces(split, "part").items():
-        # No writer can claim it again while we hold the folder's lock.
-        idle = workspace.claim()
-        workspace.release()
-        if idle and workspace.load() and workspace.is_complete():
-            finished[part] = workspace
-    return finished
-
-
-def labelled_parts(path: str, split: str, labels: Sequence[str]) -> set[int]:
-    """Those that have the label for their number, finished or not."""
-    workspace = Folder(path).workspace
-    return {n for n, label in enumerate(labels) if workspace(split, "part", n).has_label(label)}
-
-
-def keep_labelled(path: str, split: str, labels: Sequence[str]) -> dict[int, Workspace]:
-    """Discard the parts that lack their labels. Of the others, gives those that are finished."""
-    discard_parts(path, split, keep=labelled_parts(path, split, labels))
-    with locked(path) as folder:
-        return _finished(folder, split)
-
-
-def discard_parts(path: str, split: str, keep: Container[int] = ()) -> None:
-    with locked(path) as folder:
-        stale = [w for part, w in folder.workspaces(split, "part").items() if part not in keep]
-        for workspace in stale:
-            claim_part(folder, workspace)
-            workspace.remove()
-        if stale:
-            durable.sync_folder(folder.work)

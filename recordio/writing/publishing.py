@@ -6,6 +6,8 @@ from recordio.errors import ExistsError, InvalidError
 from recordio.format.index import ShardEntry, SplitEntry, check_entry, shard_entry
 from recordio.format.names import shard_name
 from recordio.writing.folder import Folder, locked
+from recordio.writing.identity import Identity
+from recordio.writing.origins import warn_of_other_classes
 from recordio.writing.workspace import FinishedShard, Workspace
 
 
@@ -19,6 +21,15 @@ class Delivery(NamedTuple):
     """Added to what the shards carry."""
     last_write: dict[str, Any] | None = None
 
+    @property
+    def records(self) -> int:
+        return sum(shard.trailer.records for shard in self.shards)
+
+    def warn_of_other_classes(self, path: str) -> None:
+        """Parts inherit their class names from their sources, which may disagree."""
+        descriptions = (shard.trailer.header.description for shard in self.shards)
+        warn_of_other_classes(path, self.split, (each.metadata for each in descriptions))
+
 
 def refuse_existing(path: str, split: str) -> ExistsError:
     return ExistsError(
@@ -27,28 +38,39 @@ def refuse_existing(path: str, split: str) -> ExistsError:
     )
 
 
-def publish(folder: Folder, deliveries: list[Delivery], spent: list[Workspace]) -> None:
+def publish(
+    folder: Folder, deliveries: list[Delivery], spent: list[Workspace], job: Identity | None = None
+) -> None:
     """All the deliveries appear at once, and the workspaces go; or else nothing changes."""
-    splits = folder.splits()
-    added, obsolete = deliver(folder.path, splits, deliveries)
-    paths = [shard.path for delivery in deliveries for shard in delivery.shards]
-    moves = [(path, entry["file"]) for path, entry in zip(paths, added, strict=True)]
-    folder.commit(list(splits.values()), moves, obsolete, spent)
+    before = folder.splits()
+    after, added, obsolete = deliver(folder.path, before, deliveries)
+    moves = [
+        (shard.path, entry["file"])
+        for delivery in deliveries
+        for shard, entry in zip(delivery.shards, added[delivery.split], strict=True)
+    ]
+    if job:
+        job.before_commit(before, added)
+    folder.commit(after, moves, obsolete, spent)
+    if job:
+        job.after_commit()
 
 
-def publish_run(path: str, deliveries: list[Delivery], workspace: Workspace) -> None:
+def publish_run(
+    path: str, deliveries: list[Delivery], workspace: Workspace, job: Identity | None = None
+) -> None:
     """Publish what was made in the workspace of a `sole_run`."""
     with locked(path) as folder:
         workspace.release()
         folder.anchor_work()
-        publish(folder, deliveries, [workspace])
+        publish(folder, deliveries, [workspace], job)
 
 
 def deliver(
-    path: str, splits: dict[str, SplitEntry], deliveries: list[Delivery]
-) -> tuple[list[ShardEntry], list[str]]:
-    """Change `splits`. Gives the new shards' entries, and the files that they replace."""
-    added, obsolete = [], []
+    path: str, before: dict[str, SplitEntry], deliveries: list[Delivery]
+) -> tuple[list[SplitEntry], dict[str, list[ShardEntry]], list[str]]:
+    """The new index, the entries that each split gains in it, and the files that they replace."""
+    splits, added, obsolete = dict(before), {}, []
     for delivery in deliveries:
         old = splits.get(delivery.split)
         if old and delivery.mode == "create":
@@ -56,8 +78,8 @@ def deliver(
         if old and delivery.mode == "overwrite":
             obsolete += [check_entry(path, entry)["file"] for entry in old.shards]
         splits[delivery.split] = split = _delivered(path, old, delivery)
-        added += split.shards[-len(delivery.shards) :]
-    return added, obsolete
+        added[delivery.split] = split.shards[-len(delivery.shards) :]
+    return list(splits.values()), added, obsolete
 
 
 def _delivered(path: str, old: SplitEntry | None, delivery: Delivery) -> SplitEntry:

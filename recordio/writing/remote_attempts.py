@@ -5,8 +5,8 @@ from contextlib import suppress
 from recordio.errors import StorageError
 from recordio.storage.tasks import concurrently
 from recordio.writing.attempts import Attempts, Receipt
+from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import RemoteFolder
-from recordio.writing.remote_parts import commit_works
 from recordio.writing.remote_work import RemoteWork
 
 
@@ -19,7 +19,8 @@ class RemoteAttempts(Attempts):
         return RemoteFolder(self._path, self._options.get("storage_options"))
 
     def begin(self) -> None:
-        self._folder.existing(self._split, self._mode)
+        if self._published() is None:
+            self._folder.existing(self._split, self._mode)
 
     def _check_job(self) -> None:
         """Every worker sees the same store."""
@@ -36,7 +37,8 @@ class RemoteAttempts(Attempts):
                     "there, so nothing was published."
                 )
         self._in_doubt = True
-        commit_works(folder, self._split, self._mode, works)
+        delivery = Delivery(self._split, self._mode, [s for w in works for s in w.shards], {})
+        folder.commit([delivery], works, unique=True, job=self._identity())
         self._in_doubt = False
 
     def end(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from recordio.errors import ExistsError, InvalidError, StorageError
@@ -12,6 +13,7 @@ from recordio.storage.store import StorageOptions, Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import WEB, Url
 from recordio.writing.folder import named_shards
+from recordio.writing.identity import Identity
 from recordio.writing.publishing import Delivery, deliver, refuse_existing
 from recordio.writing.remote_work import PLAN, Receipt, RemoteWork
 
@@ -70,7 +72,13 @@ class RemoteFolder:
 
         return [work for work, live in zip(works, concurrently(load, works), strict=True) if live]
 
-    def commit(self, deliveries: list[Delivery], works: list[RemoteWork], unique: bool) -> None:
+    def commit(
+        self,
+        deliveries: list[Delivery],
+        works: list[RemoteWork],
+        unique: bool,
+        job: Identity | None = None,
+    ) -> None:
         """All the deliveries appear at once, or nothing changes. Their shards are the works'.
 
         `unique` says that no other write gives shards these names. Finding them in the index then
@@ -86,21 +94,25 @@ class RemoteFolder:
                 break
             if entries is None:
                 self._refuse_lost_index()
-            added, replaced = deliver(self.path, splits, deliveries)
-            for entry, name in zip(added, names, strict=True):
+            after, added, replaced = deliver(self.path, splits, deliveries)
+            for entry, name in zip(chain(*added.values()), names, strict=True):
                 entry["file"] = name
             # Noted first, so that a kill after the commit doesn't leave them for ever.
             obsolete = set(filter(None, map(Receipt.for_removal, replaced)))
             concurrently(lambda r: self.store.write(work.child(r.name), b""), obsolete - litter)
             litter |= obsolete
             concurrently(RemoteWork.check_live, works)
-            text = pack_index(list(splits.values()))
+            text = pack_index(after)
+            if job:
+                job.before_commit(splits, added)
             if self.store.replace(self.url.child(INDEX_NAME), text, version):
                 break
         else:
             raise StorageError(
                 f"The index of {self.path} keeps changing, so nothing was published."
             )
+        if job:
+            job.after_commit()
         # The commit stands whatever happens here, and the next one sweeps what is left.
         with suppress(OSError):
             concurrently(RemoteWork.end, works)

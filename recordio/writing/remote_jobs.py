@@ -2,34 +2,29 @@
 
 from contextlib import suppress
 
-from recordio.arguments import whole_number
-from recordio.errors import InvalidError, StorageError
-from recordio.format.names import SHARD_SUFFIX
+from recordio.errors import StorageError
 from recordio.storage.tasks import concurrently
 from recordio.writing.folder import named_shards
-from recordio.writing.jobs import Job, LoneJob, check_options, finished_plan, new_plan
-from recordio.writing.options import WriteOptions
-from recordio.writing.publishing import Delivery, refuse_existing
+from recordio.writing.jobs import Job, LoneJob
+from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import PLACES_PER_PART, Listing, RemoteFolder, next_place
 from recordio.writing.remote_work import RemoteWork
+from recordio.writing.request import Request
+from recordio.writing.resuming import Finished, Interrupted, choose, finished_job
 from recordio.writing.spool import Scratch, Spool
 from recordio.writing.workspace import FINISHED
 
 
-def remote_job(
-    folder: RemoteFolder, split: str, mode: str, options: WriteOptions, part: int | None
-) -> Job:
-    if part is not None:
-        return RemotePartJob(folder, split, mode, options, whole_number("part", part))
-    lone = folder.path.endswith(SHARD_SUFFIX)
-    return (RemoteLoneJob if lone else RemoteSplitJob)(folder, split, mode, options)
-
-
 class _Uploading(Job):
-    def _begin(self, folder: RemoteFolder, work: RemoteWork) -> None:
+    def _begin(self, folder: RemoteFolder, request: Request, work: RemoteWork) -> None:
         self._folder, self._work, self._spool = folder, work, Spool(work)
         self._spool.plan = work.plan
-        self._own(folder.path, self._spool)
+        self._own(request, self._spool)
+
+    def _resume(self, request: Request, work: RemoteWork, listing: Listing) -> None:
+        self.options = request.resumed_options(str(work.folder), work.plan.options)
+        beyond_a_gap = {r for r in listing.receipts if r.token == work.token} - set(work.receipts)
+        concurrently(work.disown, beyond_a_gap)
 
     def flush(self) -> None:
         self._spool.wait()
@@ -47,13 +42,44 @@ class _Uploading(Job):
 
 
 class RemoteSplitJob(_Uploading):
-    def __init__(self, folder: RemoteFolder, split: str, mode: str, options: WriteOptions) -> None:
-        listing = folder.listing(split)
-        work = _interrupted(folder, split, listing, options) if mode == "resume" else None
-        while not work:
-            work = _start(folder, split, mode, options, listing)
-            listing = listing if work else folder.listing(split)
-        self._begin(folder, work)
+    def __init__(self, folder: RemoteFolder, request: Request) -> None:
+        choice: Interrupted[RemoteWork] | Finished | None = finished_job(request)
+        listing = folder.listing(request.split)
+        if request.mode == "resume" and not choice:
+            choice = _choose(folder, request, listing)
+        if isinstance(choice, Interrupted):
+            work, self.on_trust = choice
+            self._resume(request, work, listing)
+        elif choice:
+            work = folder.work(request.split, "rerun", 0)
+            work.plan = self._rerun(request, choice)
+        else:
+            while not (started := self._start(folder, request, listing)):
+                listing = folder.listing(request.split)
+            work = started
+        self._begin(folder, request, work)
+
+    def _start(self, folder: RemoteFolder, request: Request, listing: Listing) -> RemoteWork | None:
+        """None if another appender was quicker to take the generation."""
+        split, mode = request.split, request.mode
+        old = folder.existing(split, "create" if mode == "resume" else mode)
+        taken_over = _taken_over(request, listing.works)
+        # Nothing shows whether these writers live. Any that does will fail at its commit.
+        concurrently(RemoteWork.end, taken_over)
+        taken = [w.number for w in listing.works if w.kind == "write" and w not in taken_over]
+        work = folder.work(split, "write", max([old.generation if old else -1, *taken]) + 1)
+        work.plan, self.options = request.begin(old, work.number)
+        work.first_place = next_place(old, mode)
+        if mode != "append":
+            work.save()
+            return work
+        if not work.save_if_free():
+            return None
+        # It may have been free only because its writer had just committed.
+        if (now := folder.splits().get(split)) and now.generation >= work.number:
+            work.end()
+            return None
+        return work
 
     def publish(self, records: int) -> None:
         work, plan = self._work, self._work.plan
@@ -67,89 +93,47 @@ class RemoteSplitJob(_Uploading):
                 self._folder.check_arrived([work])
                 last_write = {"records": records, "options": plan.options}
                 delivery = Delivery(plan.split, plan.mode, work.shards, {}, last_write)
-                self._folder.commit([delivery], [work], unique=True)
+                self._folder.commit([delivery], [work], unique=True, job=self.request.identity())
         self.abandon(records)
 
 
-def _start(
-    folder: RemoteFolder, split: str, mode: str, options: WriteOptions, listing: Listing
-) -> RemoteWork | None:
-    """None if another appender was quicker to take the generation."""
-    old = folder.existing(split, mode)
-    if old and mode == "resume":
-        work = folder.work(split, "rerun", 0)
-        work.plan = finished_plan(folder.path, old, options)
-        return work
-    taken = [old.generation if old else -1]
-    if mode == "append":
-        taken += [other.number for other in listing.works if other.kind == "write"]
-    else:
-        # Nothing shows whether these writers live. Any that does will fail at its commit.
-        concurrently(RemoteWork.end, [other for other in listing.works if other.kind != "part"])
-    work = folder.work(split, "write", max(taken) + 1)
-    work.plan = new_plan(split, mode, options, old, work.number)
-    work.first_place = next_place(old, mode)
-    if mode != "append":
-        work.save()
-        return work
-    if not work.save_if_free():
-        return None
-    # It may have been free only because its writer had just committed.
-    if (now := folder.splits().get(split)) and now.generation >= work.number:
-        work.end()
-        return None
-    return work
+def _taken_over(request: Request, works: list[RemoteWork]) -> list[RemoteWork]:
+    """A named job ends only its own earlier run. Parts are never ended: they have their owners."""
+    if request.mode == "append" and not request.job:
+        return []
+    ours = [work for work in works if work.kind == "write" and work.job() == request.job]
+    unowned = [work for work in works if work.kind == "merge" or work.kind.startswith("try-")]
+    return ours if request.job else ours + unowned
 
 
-def _interrupted(
-    folder: RemoteFolder, split: str, listing: Listing, options: WriteOptions
-) -> RemoteWork | None:
-    works = folder.load([w for w in listing.works if w.kind == "write"], listing.receipts)
+def _choose(
+    folder: RemoteFolder, request: Request, listing: Listing
+) -> Interrupted[RemoteWork] | Finished | None:
+    ours = [work for work in listing.works if work.kind == "write" and work.job() == request.job]
+    works = folder.load(ours, listing.receipts)
     splits = folder.splits()
     published = named_shards(splits.values())
     for work in [w for w in works if w.shards and w.shards[0].path in published]:
         work.end()  # it was killed just after its commit
         works.remove(work)
-    if len(works) > 1:
-        raise InvalidError(
-            "Several writers were interrupted, so it is open which to resume: "
-            f"{', '.join(str(work.url) for work in works)}. Remove all but one of these files."
-        )
-    if not works:
-        return None
-    if split in splits and works[0].plan.mode == "create":
-        raise refuse_existing(folder.path, split)
-    return _resumed(works[0], listing, options)
-
-
-def _resumed(work: RemoteWork, listing: Listing, options: WriteOptions) -> RemoteWork:
-    check_options(str(work.folder), work.plan.options, options)
-    beyond_a_gap = {r for r in listing.receipts if r.token == work.token} - set(work.receipts)
-    concurrently(work.disown, beyond_a_gap)
-    return work
+    return choose(request, splits.get(request.split), works)
 
 
 class RemotePartJob(_Uploading):
-    def __init__(
-        self,
-        folder: RemoteFolder,
-        split: str,
-        mode: str,
-        options: WriteOptions,
-        part: int,
-        kind: str = "part",
-    ) -> None:
+    def __init__(self, folder: RemoteFolder, request: Request, kind: str, part: int) -> None:
+        split, mode = request.split, request.mode
         old = folder.existing(split, mode)
         work = folder.work(split, kind, part)
         listing = folder.listing(split) if mode == "resume" else None
         if listing and folder.load([work], listing.receipts):
-            _resumed(work, listing, options)
+            self._resume(request, work, listing)
+            self.on_trust = not request.job
         else:
-            plan = new_plan(split, mode, options, old, old.generation + 1 if old else 0)
+            plan, self.options = request.begin(old, old.generation + 1 if old else 0)
             work.plan = plan._replace(part=part)
             work.first_place = next_place(old, mode) + part * PLACES_PER_PART
             work.save()
-        self._begin(folder, work)
+        self._begin(folder, request, work)
 
     def publish(self, records: int) -> None:
         self._finish_uploads(records)
@@ -158,9 +142,9 @@ class RemotePartJob(_Uploading):
 
 
 class RemoteLoneJob(LoneJob):
-    def __init__(self, folder: RemoteFolder, split: str, mode: str, options: WriteOptions) -> None:
+    def __init__(self, folder: RemoteFolder, request: Request) -> None:
         self._store, self._url = folder.store, folder.url
-        super().__init__(folder.path, split, mode, options)
+        super().__init__(request)
 
     def _is_taken(self) -> bool:
         return not self._overwrite and self._store.size(self._url) is not None

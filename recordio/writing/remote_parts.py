@@ -1,52 +1,73 @@
 """Publishing, in a store, what was written as parts or is copied from other datasets."""
 
-from collections.abc import Container, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 
+from recordio.format.index import MAX_INDEX_SIZE, ShardEntry, check_entry
 from recordio.format.names import WORK_FOLDER
+from recordio.storage.files import File
+from recordio.storage.remote_file import RemoteFile
 from recordio.storage.tasks import concurrently
-from recordio.writing.parts import check_parts, commit_mode
+from recordio.writing.identity import Identity
+from recordio.writing.places import Parts, refuse_lost_parts
 from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import PLACES_PER_PART, RemoteFolder, next_place
 from recordio.writing.remote_work import RemoteWork
 from recordio.writing.spool import Spool
-from recordio.writing.workspace import Plan
+from recordio.writing.workspace import Plan, WorkName
 
 
-def _parts(folder: RemoteFolder, split: str) -> list[RemoteWork]:
-    works, receipts = folder.listing(split)
-    return folder.load([work for work in works if work.kind == "part"], receipts)
+class RemotePlace(RemoteFolder):
+    """The `Place` of a dataset in a store."""
 
+    def open_shard(self, entry: ShardEntry) -> File:
+        name = check_entry(self.path, entry)["file"]
+        return RemoteFile(self.store, self.url.child(name), entry["size"])
 
-def commit_parts(folder: RemoteFolder, split: str, count: int, mode: str | None) -> int:
-    works = _parts(folder, split)
-    begun = [work.number for work in works]
-    finished = {work.number for work in works if work.is_complete()}
-    advice = f"remove their .plan files from {folder.url.child(WORK_FOLDER)}"
-    check_parts(folder.path, split, count, begun, finished, advice)
-    return commit_works(folder, split, commit_mode(mode, (work.plan for work in works)), works)
+    def read_note(self, name: str) -> bytes | None:
+        return self.store.read_all(self.url.child(WORK_FOLDER).child(name), MAX_INDEX_SIZE)[0]
 
+    def save_note(self, name: str, text: bytes) -> None:
+        self.store.write(self.url.child(WORK_FOLDER).child(name), text)
 
-def commit_works(folder: RemoteFolder, split: str, mode: str, works: list[RemoteWork]) -> int:
-    shards = [shard for work in works for shard in work.shards]
-    folder.commit([Delivery(split, mode, shards, {})], works, unique=True)
-    return sum(shard.trailer.records for shard in shards)
+    def remove_note(self, name: str, last: bool) -> None:
+        self.store.remove(self.url.child(WORK_FOLDER).child(name))
 
+    def tidy(self, split: str, published: Collection[str]) -> None:
+        works, receipts = self.listing(split)
+        spent = {(r.work, r.token) for r in receipts if r.shard in published}
+        names = {name for name, _ in spent}
+        works = [work for work in works if work.name in names]
+        concurrently(RemoteWork.load, works)
+        concurrently(RemoteWork.end, [work for work in works if (work.name, work.token) in spent])
+        if litter := self._litter(split, []):
+            self.sweep(litter)
 
-def keep_labelled(folder: RemoteFolder, split: str, labels: list[str]) -> Container[int]:
-    """The finished parts that have their labels. The others are discarded."""
-    works = _parts(folder, split)
-    wanted = set(enumerate(labels))
-    done = {w.number for w in works if w.is_complete() and (w.number, w.label) in wanted}
-    concurrently(RemoteWork.end, [work for work in works if work.number not in done])
-    return done
+    def sole_run(self, split: str, kind: str) -> AbstractContextManager[object]:
+        return nullcontext()
 
+    def work_names(self, split: str) -> list[WorkName]:
+        return [WorkName(work.kind, work.number) for work in self.listing(split).works]
 
-def label_part(folder: RemoteFolder, split: str, part: int, label: str) -> None:
-    work = folder.work(split, "part", part)
-    if work.load():
-        work.label = label
-        work.save()
+    def finished_parts(self, split: str, names: Iterable[WorkName]) -> dict[WorkName, RemoteWork]:
+        works = self.load([self.work(split, *n) for n in names], self.listing(split).receipts)
+        return {WorkName(work.kind, work.number): work for work in works if work.is_complete()}
+
+    def discard(self, split: str, names: Collection[WorkName]) -> None:
+        works = [self.work(split, *name) for name in names]
+        concurrently(RemoteWork.end, works)
+
+    def publish_parts(self, chosen: Sequence[Parts], job: Identity | None) -> dict[str, int]:
+        deliveries, spent = [], []
+        for split, mode, names in chosen:
+            works = list(self.finished_parts(split, names).values())
+            if len(works) < len(names):
+                raise refuse_lost_parts(self.path, split)
+            deliveries.append(Delivery(split, mode, [s for w in works for s in w.shards], {}))
+            deliveries[-1].warn_of_other_classes(self.path)
+            spent += works
+        self.commit(deliveries, spent, unique=True, job=job)
+        return {delivery.split: delivery.records for delivery in deliveries}
 
 
 class RemoteMerge:
@@ -79,14 +100,14 @@ class RemoteMerge:
     def copy_path(self, number: int) -> str:
         return next(iter(self.spools.values())).done_path(number)
 
-    def publish(self, deliveries: list[Delivery]) -> None:
+    def publish(self, deliveries: list[Delivery], job: Identity) -> None:
         for spool in self.spools.values():
             spool.wait()
         self._folder.check_arrived(self._works)
         deliveries = [d._replace(shards=self.spools[d.split].work.shards) for d in deliveries]
         self._committing = True
         # An overwrite may bring names that the index has already, and is harmless to repeat.
-        self._folder.commit(deliveries, self._works, unique=self._mode != "overwrite")
+        self._folder.commit(deliveries, self._works, unique=self._mode != "overwrite", job=job)
 
     def close(self) -> None:
         for spool in reversed(self.spools.values()):  # the first holds the copies of all

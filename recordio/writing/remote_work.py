@@ -10,7 +10,7 @@ after reading the index. The shards on its receipts can then go, after the next 
 import re
 import secrets
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from recordio.errors import CorruptionError, ExistsError
 from recordio.format import documents
@@ -21,6 +21,7 @@ from recordio.storage.remote_file import RemoteFile
 from recordio.storage.store import Store
 from recordio.storage.tasks import concurrently
 from recordio.storage.urls import Url
+from recordio.writing.comparing import Payloads, shard_payloads
 from recordio.writing.workspace import MAX_PLAN_SIZE, FinishedShard, Plan, parse_plan
 
 _NAME = r"(?P<split>[^@]+)@(?P<kind>[^@]+)-(?P<number>\d{1,20})"
@@ -68,18 +69,18 @@ class RemoteWork:
         self.name = f"{split}@{kind}-{number}"
         self.token = secrets.token_hex(8)
         self.first_place = 0
-        self.label = ""
-        """Names a finished part's input, so that a rerun can tell whether to keep it."""
         self.receipts: list[Receipt] = []
         self.shards: list[FinishedShard] = []
         """One for each receipt. Their paths are the names in the folder."""
         self.url = self._inside(f"{self.name}.plan")
+        self.path = str(self.url)
 
     def _inside(self, name: str) -> Url:
         return self.folder.child(WORK_FOLDER).child(name)
 
     def _text(self) -> bytes:
-        ours = {"token": self.token, "first_place": self.first_place, "label": self.label}
+        # The first release can't read a plan without a label.
+        ours = {"token": self.token, "first_place": self.first_place, "label": ""}
         return documents.dump(
             {"version": documents.VERSION, **self.plan._asdict(), **ours}
         ).encode()
@@ -91,7 +92,7 @@ class RemoteWork:
     def save_if_free(self) -> bool:
         return self.store.replace(self.url, self._text(), None) or self.is_live()
 
-    def _read(self) -> tuple[Plan, str, int, Any] | None:
+    def _read(self) -> tuple[Plan, str, int] | None:
         text, _ = self.store.read_all(self.url, MAX_PLAN_SIZE)
         if text is None:
             return None
@@ -101,15 +102,21 @@ class RemoteWork:
                 parse_plan(str(self.url), self.split, document),
                 member(document, "token", str),
                 member(document, "first_place", int),
-                document["label"],
             )
         except (KeyError, ValueError) as error:
             raise CorruptionError(f"{self.url} can't be used ({error}). Remove it.") from None
 
     def load(self) -> bool:
         if found := self._read():
-            self.plan, self.token, self.first_place, self.label = found
+            self.plan, self.token, self.first_place = found
         return found is not None
+
+    def job(self) -> str | None:
+        """The name of the job that this belongs to, if it has one that can be read."""
+        try:
+            return self.plan.job if self.load() else None
+        except CorruptionError:
+            return None
 
     def is_live(self) -> bool:
         found = self._read()
@@ -143,6 +150,13 @@ class RemoteWork:
         except (FileNotFoundError, CorruptionError):
             return None
         return FinishedShard(receipt.shard, receipt.size, trailer)
+
+    def finished_shards(self) -> list[FinishedShard]:
+        return list(self.shards)
+
+    def payloads(self) -> Payloads:
+        files = [RemoteFile(self.store, self.folder.child(s.path), s.size) for s in self.shards]
+        return shard_payloads(files)
 
     def is_complete(self) -> bool:
         return bool(self.shards) and self.shards[-1].trailer.ends_part

@@ -1,6 +1,7 @@
 """A workspace in the temporary folder, whose shards leave for a store as they are finished."""
 
 import glob
+import itertools
 import os
 import tempfile
 from collections import deque
@@ -8,7 +9,9 @@ from contextlib import suppress
 
 from recordio.storage import durable
 from recordio.storage.tasks import Task
+from recordio.writing.comparing import Payloads, survivor_payloads
 from recordio.writing.remote_work import Receipt, RemoteWork
+from recordio.writing.survivor import survivor
 from recordio.writing.workspace import FinishedShard, Workspace
 
 _PREFIX = "recordio-upload-"
@@ -57,7 +60,11 @@ class Spool(Scratch):
             self._uploads.popleft().result()
 
     def finished_shards(self) -> list[FinishedShard]:
-        return list(self.work.shards)
+        return self.work.finished_shards()
+
+    def payloads(self) -> Payloads:
+        last = survivor(self.open_path(len(self.work.shards)))
+        return itertools.chain(self.work.payloads(), survivor_payloads(last) if last else ())
 
     def reopen_shard(self, sequence: int) -> None:
         """Fetch the last shard back. It has the dictionary, and may have to end the part."""

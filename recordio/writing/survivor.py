@@ -9,17 +9,21 @@ from recordio.engine.constants import COMPRESSED_BIT, FRAME_OVERHEAD, TAG_STEP
 from recordio.engine.kernels import scan_frames
 from recordio.errors import CorruptionError
 from recordio.format import shard
-from recordio.storage.files import LocalFile
+from recordio.storage.files import File, LocalFile
 
 
 class Survivor:
     """What is intact at the start of a shard whose writer was interrupted."""
 
-    def __init__(self, path: str) -> None:
-        self.file = file = LocalFile(path)
-        self.header = shard.read_header(path, file.size, file.read)
-        self.dictionary = shard.read_dictionary(path, self.header, file.read)
-        self.data = file.map() or memoryview(file.read(0, file.size))
+    def __init__(self, file: File, most: int | None = None) -> None:
+        """`most` limits the bytes of records that are looked at."""
+        self.file = file
+        self.header = shard.read_header(file.path, file.size, file.read)
+        self.dictionary = shard.read_dictionary(file.path, self.header, file.read)
+        if most is None:
+            self.data = file.map() or memoryview(file.read(0, file.size))
+        else:
+            self.data = memoryview(file.read(0, min(file.size, self.header.frames_start + most)))
         self.records, self.end = 0, self.header.frames_start
         for rows in self._scan(self.data):
             self.records += len(rows)
@@ -47,7 +51,7 @@ class Survivor:
 def survivor(path: str) -> Survivor | None:
     """None if not one record reached the disk."""
     try:
-        found = Survivor(path)
+        found = Survivor(LocalFile(path))
     except (FileNotFoundError, CorruptionError):
         return None
     return found if found.records else None

@@ -5,25 +5,33 @@ plan.json    what is being written, and how
 4.open       shard 4, which may end anywhere
 4.200.cut    shard 4 was ended by hand after 200 records
 sample       records that await the compression dictionary
-label        names a part's input, so that a rerun can tell whether to keep it
 """
 
+import itertools
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from recordio.errors import CorruptionError, InvalidError, storage_errors
+from recordio.errors import CorruptionError, Error, InvalidError
 from recordio.format import documents
 from recordio.format.documents import member
 from recordio.format.shard import Trailer, read_trailer
 from recordio.storage import durable
 from recordio.storage.files import LocalFile, close_descriptors
 from recordio.storage.locks import Lock
+from recordio.writing.comparing import Payloads, survivor_payloads
 from recordio.writing.options import COMMIT_MODES
+from recordio.writing.survivor import survivor
 
 FINISHED = "finished"
 """The mode of a resumed writer whose job had already committed. It takes no more records."""
 MAX_PLAN_SIZE = 2**16
+
+
+class WorkName(NamedTuple):
+    """Unpublished work is kept as SPLIT@KIND-NUMBER."""
+
+    kind: str
+    number: int
 
 
 class Plan(NamedTuple):
@@ -38,12 +46,20 @@ class Plan(NamedTuple):
     options: dict[str, Any]
     published: int = 0
     """In the mode FINISHED, the records that were committed."""
+    job: str | None = None
+    """The name that the user gave the job."""
+    commits: int | None = None
+    """`commits_of` the split when the work began."""
 
 
 def parse_plan(path: str, split: str, document: dict[str, Any]) -> Plan:
     documents.check_version(path, member(document, "version", int))
+    document = {"job": None, "commits": None, **document}  # the first release saved neither
     plan = Plan(*(document[name] for name in Plan._fields))
-    for name in "generation", "base", "published", *(["part"] * (plan.part is not None)):
+    for name, kind in ("part", int), ("job", str), ("commits", int):
+        if document[name] is not None:
+            member(document, name, kind)
+    for name in "generation", "base", "published":
         member(document, name, int)
     member(document, "options", dict)
     # The split's name becomes part of the shards' paths.
@@ -52,10 +68,6 @@ def parse_plan(path: str, split: str, document: dict[str, Any]) -> Plan:
     if plan.mode not in COMMIT_MODES or plan.codec not in (*documents.CODECS, None):
         raise ValueError("its mode or codec is unknown")
     return plan
-
-
-def read_label(path: str) -> str | None:
-    return Path(path).read_text("latin-1") if os.path.isfile(path) else None
 
 
 class FinishedShard(NamedTuple):
@@ -75,7 +87,6 @@ class Workspace:
     def __init__(self, path: str) -> None:
         self.path = path
         self.sample_path = os.path.join(path, "sample")
-        self._label_path = os.path.join(path, "label")
         self._plan_path = os.path.join(path, "plan.json")
         self._lock: Lock | None = None
 
@@ -114,27 +125,36 @@ class Workspace:
             with os.scandir(self.path) as entries:
                 if not all(entry.is_file(follow_symlinks=False) for entry in entries):
                     raise ValueError("not all in its folder are plain files")
-            file = LocalFile(self._plan_path)
-            split = os.path.basename(self.path).partition("@")[0]
-            self.plan = parse_plan(
-                self._plan_path, split, documents.load(file.read(0, MAX_PLAN_SIZE))
-            )
+            self.plan = self._read_plan()
         except (KeyError, ValueError) as error:
             raise CorruptionError(
                 f"{self._plan_path} can't be used ({error}). Remove {self.path} to start again."
             ) from None
         return True
 
-    def save_label(self, label: str) -> None:
-        """Losing it only costs a rerun, so it isn't synced."""
-        with storage_errors(self.path):
-            file = durable.Appender(self._label_path)
-            file.append(label.encode())
-            file.close()
+    def _read_plan(self) -> Plan:
+        text = LocalFile(self._plan_path).read(0, MAX_PLAN_SIZE)
+        split = os.path.basename(self.path).partition("@")[0]
+        return parse_plan(self._plan_path, split, documents.load(text))
 
-    def has_label(self, label: str) -> bool:
-        """Any writer can leave a part behind, and only a label says what it was made from."""
-        return read_label(self._label_path) == label and self.load()
+    def job(self) -> str | None:
+        """The name of the job that this belongs to, if it has one that can be read."""
+        try:
+            return self._read_plan().job
+        except (Error, KeyError, ValueError):
+            return None
+
+    def payloads(self) -> Payloads:
+        """The records that a resumed writer keeps."""
+        count = 0
+        for sequence in itertools.count():
+            found = survivor(self.done_path(sequence)) or survivor(self.open_path(sequence))
+            if not found:
+                break
+            yield from survivor_payloads(found)
+            count += found.records
+        if journal := survivor(self.sample_path):
+            yield from itertools.islice(survivor_payloads(journal), count, None)
 
     def remove(self) -> None:
         """What a crash leaves of it still resumes rightly, if from further back."""

@@ -1,7 +1,8 @@
 """`Writer` and `write`."""
 
-import itertools
 import os
+import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import TracebackType
@@ -12,16 +13,23 @@ from recordio.engine.constants import MAX_RECORD_SIZE
 from recordio.errors import Error, InvalidError, InvalidTypeError, StorageError, storage_errors
 from recordio.format.names import SHARD_SUFFIX, check_split_name
 from recordio.format.values import Packer
-from recordio.reading.paths import Path, absolute
-from recordio.storage.urls import is_url
+from recordio.reading.paths import Path
+from recordio.writing.comparing import BYTES_TYPES, Given
 from recordio.writing.compressing import CompressingSeries
+from recordio.writing.identity import checked_job
 from recordio.writing.jobs import Job, LoneJob, PartJob, SplitJob
 from recordio.writing.options import MODES, Mode, WriteOptions
+from recordio.writing.origins import inherited_metadata, refuse_endless
+from recordio.writing.places import LocalPlace, place_of
+from recordio.writing.request import Request, array_kind
+from recordio.writing.resuming import NAME_THE_JOBS, refuse_other_records
 from recordio.writing.series import Series
+from recordio.writing.workspace import FINISHED, WorkName
 
 _BATCH_SIZE = 2**20
 _COST_PER_RECORD = 16
-_BYTES_TYPES = (bytes, bytearray, memoryview)
+
+_writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
 
 class ShardOptions(TypedDict, total=False):
@@ -55,10 +63,17 @@ class Writer:
         metadata: Any JSON object, for `recordio.info` to give back.
         threads: For compressing and hashing. They never change the result.
         storage_options: For a `path` that is a URL: the arguments of its fsspec file system.
+        job: A name for this job. Only a writer with the same name resumes or discards its work,
+            and once it is published, running it again in any mode adds nothing.
     """
 
     resumed: int
     """How many records were already safe when this writer started. Skip that many."""
+
+    _records: Any = None
+    """All of them, if `write` made this writer."""
+    _kind: str | None = None
+    """Of its work, if it writes a part for a job other than a job array."""
 
     def __init__(
         self,
@@ -74,44 +89,55 @@ class Writer:
         metadata: Mapping[str, Any] | None = None,
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        job: str | None = None,
     ) -> None:
-        self._remote = None
-        if is_url(path):
-            from recordio.writing.remote_folder import RemoteFolder
-
-            self._remote = RemoteFolder(path, storage_options)
-        self._path = self._remote.path if self._remote else absolute(path)
+        place = place_of(path, storage_options)
+        self._path = place.path
         self._lone = self._path.endswith(SHARD_SUFFIX)
         options = WriteOptions.checked(shard_size, shard_records, codec, compression, metadata)
         if self._lone:
             if (part, shard_size, shard_records) != (None, None, None):
                 self._refuse_cutting()
             options = options.as_one_shard()
-        threads = thread_count(threads)
+        threads, job = thread_count(threads), checked_job(job)
+        split, mode = check_split_name(split), one_of("mode", mode, MODES)
+        part = None if part is None else whole_number("part", part)
+        inherited = inherited_metadata(self._path, split, self._records) if metadata is None else {}
+        given = None
+        if self._records is not None and (mode == "resume" or job):
+            given = Given(self._records)
+            if mode == "resume" and part is None and not (job or self._lone):
+                given.look_ahead()
         with storage_errors(self._path):
             self._job = self._start(
-                check_split_name(split), one_of("mode", mode, MODES), options, part
+                Request(place, split, mode, job, options, inherited, given), part
             )
-        workspace = self._job.workspace
+        workspace, options = self._job.workspace, self._job.options
         self._series = (CompressingSeries if compression else Series)(workspace, options, threads)
         self._batch: list[bytes] = []
         self._room = _BATCH_SIZE
         self._encode: Callable[[Any], bytes] = self._encode_first
         self._stored_as_is: type | None = None
         self._state, self._pid = "open", os.getpid()
+        _writers.add(self)
         self._stored = self.resumed = workspace.plan.published
         if mode == "resume":
             with self._storing():
                 self._stored = self.resumed = self.resumed + self._series.resume()
 
-    def _start(self, split: str, mode: str, options: WriteOptions, part: int | None) -> Job:
-        if self._remote:
-            from recordio.writing.remote_jobs import remote_job
+    def _start(self, request: Request, part: int | None) -> Job:
+        place, kind = request.place, self._kind or array_kind(request.job)
+        if isinstance(place, LocalPlace):
+            if part is not None:
+                return PartJob(request, kind, part)
+            return (LoneJob if self._lone else SplitJob)(request)
+        from recordio.writing import remote_jobs as remote
+        from recordio.writing.remote_folder import RemoteFolder
 
-            return remote_job(self._remote, split, mode, options, part)
+        assert isinstance(place, RemoteFolder)
         if part is not None:
-            return PartJob(self._path, split, mode, options, whole_number("part", part))
-        return (LoneJob if self._lone else SplitJob)(self._path, split, mode, options)
+            return remote.RemotePartJob(place, request, kind, part)
+        return (remote.RemoteLoneJob if self._lone else remote.RemoteSplitJob)(place, request)
 
     def write(self, record: Any) -> None:
         """Add a record. If it can't be stored, this raises and the writer stays usable."""
@@ -182,8 +208,7 @@ class Writer:
         )
 
     def _add_last_of_batch(self, payload: bytes) -> None:
-        if self._state != "open":
-            self._refuse_closed()
+        self._check_usable()
         if len(payload) > MAX_RECORD_SIZE:
             self._room += len(payload)
             self._refuse_record(TypeError("record: it must be smaller than 2 GiB"))
@@ -194,10 +219,7 @@ class Writer:
     @contextmanager
     def _storing(self) -> Iterator[None]:
         """Pass on the batch, then run the block. A failure in either ends the writer."""
-        if self._state != "open":
-            self._refuse_closed()
-        if os.getpid() != self._pid:
-            self.__reduce__()
+        self._check_usable()
         self._state = "busy"
         try:
             with storage_errors(self._path):
@@ -211,6 +233,12 @@ class Writer:
             raise
         self._state = "open"
 
+    def _check_usable(self) -> None:
+        if os.getpid() != self._pid:
+            self.__reduce__()
+        if self._state != "open":
+            self._refuse_closed()
+
     def _end(self, state: str) -> None:
         # With no room left, `write` takes its slow path, which checks the state.
         self._state, self._room = state, 0
@@ -222,7 +250,7 @@ class Writer:
         self._job.abandon(self._stored)
 
     def _encode_first(self, record: Any) -> bytes:
-        codec = self._series.codec or ("bytes" if isinstance(record, _BYTES_TYPES) else "msgpack")
+        codec = self._series.codec or ("bytes" if isinstance(record, BYTES_TYPES) else "msgpack")
         encode = _as_bytes if codec == "bytes" else Packer().pack
         payload = encode(record)
         self._series.codec, self._encode = codec, encode
@@ -254,8 +282,56 @@ class Writer:
         )
 
 
+def _disarm_inherited() -> None:
+    """A forked child's records would wait in a batch that is never stored, so refuse the first."""
+    for writer in _writers:
+        writer._room = 0
+
+
+os.register_at_fork(after_in_child=_disarm_inherited)
+
+
+class InnerWriter(Writer):
+    """A writer that the library makes itself, and so can tell more than a user does."""
+
+    def __init__(self, records: Any, kind: str | None, *arguments: Any, **options: Any) -> None:
+        self._records, self._kind = records, kind
+        super().__init__(*arguments, **options)
+
+    def write_all(self) -> int:
+        """Write the records that aren't safe yet, publish them all, and give their count."""
+        with self:
+            given = self._job.request.given
+            remaining = given.records() if given else self._records
+            if given and self.resumed:
+                self._skip_safe(given, remaining)
+            self.write_many(remaining)
+        return self._stored
+
+    def _skip_safe(self, given: Given, records: Iterator[Any]) -> None:
+        skipped, differing = given.skip(records, self.resumed, self._job.safe_payloads())
+        if skipped < self.resumed:
+            raise InvalidError(
+                f"Can't resume {self._path}: it already has {self.resumed} records, and only "
+                f"{skipped} were given."
+            )
+        if differing is None:
+            return
+        finished = self._job.workspace.plan.mode == FINISHED
+        where = "the finished write" if finished else "the interrupted work"
+        if not self._job.on_trust:
+            raise refuse_other_records(self._job.request, f"{where}, from record {differing} on,")
+        warnings.warn(
+            f"Resuming {self._path}: record {differing} is not the one in {where}, which may be "
+            f"another job's. Its {self.resumed} records stay, and as many of yours are skipped. "
+            f"{NAME_THE_JOBS}",
+            RuntimeWarning,
+            stacklevel=5,
+        )
+
+
 def _as_bytes(record: Any) -> bytes:
-    if isinstance(record, _BYTES_TYPES):
+    if isinstance(record, BYTES_TYPES):
         return bytes(record)
     raise TypeError(
         f"record: it is of type {type(record).__name__}, and the codec is 'bytes'. To store both "
@@ -266,7 +342,7 @@ def _as_bytes(record: Any) -> bytes:
 def _check_iterable(records: Any) -> None:
     """Text, bytes and dicts can be iterated, but never give what the caller meant."""
     iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
-    if not iterable or isinstance(records, (str, Mapping, *_BYTES_TYPES)):
+    if not iterable or isinstance(records, (str, Mapping, *BYTES_TYPES)):
         raise InvalidTypeError(
             f"Expected an iterable of records, not one {type(records).__name__}. Put a single "
             "record in a list; for a dict of columns, pass recordio.source(columns)."
@@ -276,6 +352,7 @@ def _check_iterable(records: Any) -> None:
             f"Iterating a {type(records).__name__} gives columns, not records. "
             "recordio.write takes it as it is."
         )
+    refuse_endless(records)
 
 
 def write(
@@ -285,6 +362,7 @@ def write(
     *,
     mode: Mode = "create",
     part: int | None = None,
+    job: str | None = None,
     **options: Unpack[ShardOptions],
 ) -> int:
     """Write records as one split, and return their count. The options are `Writer`'s.
@@ -292,13 +370,14 @@ def write(
     With mode="resume", pass all the records again: those that are already safe are skipped.
     """
     _check_iterable(records)
-    with Writer(path, split, mode=mode, part=part, **options) as writer:
-        remaining = iter(records)
-        skipped = sum(1 for _ in itertools.islice(remaining, writer.resumed))
-        if skipped < writer.resumed:
-            raise InvalidError(
-                f"Can't resume {writer._path}: it already has {writer.resumed} records, and only "
-                f"{skipped} were given."
-            )
-        writer.write_many(remaining)
-    return writer._stored
+    writer = InnerWriter(records, None, path, split, mode=mode, part=part, job=job, **options)
+    return writer.write_all()
+
+
+def write_part(
+    path: str, records: Iterable[Any], split: str, mode: str, name: WorkName, options: ShardOptions
+) -> int:
+    """Write records as the part of that name, and return their count."""
+    _check_iterable(records)
+    writer = InnerWriter(records, name.kind, path, split, mode=mode, part=name.number, **options)
+    return writer.write_all()

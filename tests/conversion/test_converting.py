@@ -187,7 +187,7 @@ def test_a_script_with_no_main_guard_resumes_after_a_kill(tmp_path, out):
     source = saved(tmp_path / "in.jsonl", lines(RECORDS * 20))
     command = [sys.executable, saved(tmp_path / "script.py", KILLED), source, out]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-        while not (out / ".work/train@part-3").exists() and process.poll() is None:
+        while not any(out.glob(".work/train@convert-*-3")) and process.poll() is None:
             time.sleep(0.002)
         process.kill()
         # The workers hold this pipe too, so it ends only once they have died as well.

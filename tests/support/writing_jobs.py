@@ -1,9 +1,11 @@
 """Small writing jobs for a simulated disk, each with the way that a user would recover it."""
 
 import os
+import warnings
 from contextlib import suppress
 
 import recordio
+from recordio.reading.catalog import read_index
 
 OLD = [b"old %d" % n for n in range(3)]
 NEW = [b"new %d " % n * 9 for n in range(5)]
@@ -103,6 +105,29 @@ class Merge(WriteParts):
     def run(self, path, note):
         recordio.merge(path, self.inputs, mode=self.mode)
         note(done=True)
+
+
+class RepeatedParts(Job):
+    """Run again after any accident, and once more on purpose after it has returned."""
+
+    def run(self, path, note):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*could not be removed")
+            with suppress(RuntimeWarning):
+                recordio.write_parts(path, list, [NEW], mode=self.mode, processes=1, **self.options)
+                note(done=True)
+
+    def check(self, path, promises):
+        found = published(path)
+        assert found in ([self.after] if promises.get("done") else [self.before, self.after])
+        # Once its note is gone it has as good as returned. That is its very last step.
+        returned = found == self.after and not list(path.rglob("*job-*.json"))
+        repeats = returned or promises.get("done")
+        generation = read_index(path)[0].generation + bool(repeats or found == self.before)
+        self.run(path, lambda **promises: None)
+        again = NEW if repeats and self.mode == "append" else []
+        assert published(path) == {**self.after, "train": self.after["train"] + again}
+        assert read_index(path)[0].generation == generation
 
 
 class Lone(Job):

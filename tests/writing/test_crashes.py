@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 from support.disk import Disk, Killed, restore, snapshot
-from support.writing_jobs import Lone, Merge, Parts, Write, WriteParts, published
+from support.writing_jobs import Lone, Merge, Parts, RepeatedParts, Write, WriteParts, published
 
 import recordio
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*could not be removed")
 
 JOBS = {
     "create": lambda sources: Write("create"),
@@ -18,6 +20,8 @@ JOBS = {
     "overwrite": lambda sources: Write("overwrite"),
     "parts": lambda sources: Parts("append"),
     "write_parts": lambda sources: WriteParts("create"),
+    "append twice": lambda sources: RepeatedParts("append"),
+    "overwrite twice": lambda sources: RepeatedParts("overwrite"),
     "merge": lambda sources: Merge("overwrite", sources),
     "lone": lambda sources: Lone(),
 }

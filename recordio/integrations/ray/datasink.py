@@ -12,6 +12,7 @@ from recordio.integrations.ray.blocks import block_records
 from recordio.reading.paths import Path, absolute
 from recordio.storage.urls import is_url, redact
 from recordio.writing.attempts import Attempts, Receipt
+from recordio.writing.identity import checked_job
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
 from recordio.writing.writer import ShardOptions
 
@@ -28,6 +29,7 @@ class Datasink(ray.data.Datasink):
         column: Store this column's values as the records, in place of each row's dict.
         min_rows_per_part: Gather small blocks into tasks of this many rows. Each task's part is at
             least one shard.
+        job: A name for this job. Once it is published, running it again adds nothing.
         options: `Writer`'s `shard_size`, `compression`, `metadata` and so on.
     """
 
@@ -39,6 +41,7 @@ class Datasink(ray.data.Datasink):
         mode: CommitMode = "create",
         column: str | None = None,
         min_rows_per_part: int | None = None,
+        job: str | None = None,
         **options: Unpack[ShardOptions],
     ) -> None:
         path = path if is_url(path) else absolute(path)
@@ -57,7 +60,7 @@ class Datasink(ray.data.Datasink):
             from recordio.writing.remote_attempts import RemoteAttempts
 
             kind = RemoteAttempts
-        self._attempts = kind(path, check_split_name(split), mode, options)
+        self._attempts = kind(path, check_split_name(split), mode, options, checked_job(job))
         self._column = column
         self._min_rows = min_rows_per_part
         if min_rows_per_part is not None:

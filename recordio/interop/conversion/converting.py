@@ -24,6 +24,7 @@ from recordio.reading.columns import checked_columns
 from recordio.reading.options import Column
 from recordio.reading.paths import Path, Paths, absolute, refuse_folded_url
 from recordio.storage.urls import is_url
+from recordio.writing.identity import checked_job
 
 
 def convert(
@@ -53,10 +54,12 @@ def convert(
     processes: int | None = None,
     ray: str | None = None,
     progress: bool = True,
+    job: str | None = None,
 ) -> dict[str, int]:
     """Convert files to a dataset, or to one file of another format. Returns each split's count.
 
-    `dest` gets the whole result or nothing. After a kill, the same call resumes.
+    `dest` gets the whole result or nothing. After a kill, the same call resumes, and stores the
+    records once.
 
     Args:
         sources: Files, folders or globs, all of one format. Their records follow each other.
@@ -86,6 +89,7 @@ def convert(
         processes: How many to use; by default, one per core. They never change the result.
         ray: Run on the Ray cluster at this address, or "auto" for the one that is running.
         progress: Show a bar, if stderr is a terminal.
+        job: A name for this job, as for `Writer`. Once it is published, a rerun adds nothing.
     """
     paths, dest = _paths(sources), _paths([dest])[0]
     files.refuse_credentials(dest)
@@ -134,16 +138,18 @@ def convert(
         )
     seed = None if shuffle is None else checked_seed(shuffle, "shuffle, which is a seed,")
     with terminal_display(progress) as display, _runner(processes, ray, display) as run:
-        job = destinations.Job(
+        conversion = destinations.Job(
             paths[0] if len(paths) == 1 else f"{paths[0]} and the other sources",
             partial(plan_sources, paths, split, select),
             Request(options, run, shuffle=seed),
             output,
             (replace(options, storage_options=None), to, seed, replace(output, dest="")),
+            ([path if is_url(path) else absolute(path) for path in paths], split, select),
+            checked_job(job),
         )
         if to == "recordio" and not dest.endswith(SHARD_SUFFIX):
-            return destinations.write_dataset(job)
-        return destinations.write_file(job, to)
+            return destinations.write_dataset(conversion)
+        return destinations.write_file(conversion, to)
 
 
 def _runner(

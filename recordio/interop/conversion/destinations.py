@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from recordio.errors import Error, ExistsError, InvalidError, NotFoundError, storage_errors
 from recordio.format.index import INDEX_NAME
@@ -17,13 +17,21 @@ from recordio.interop.conversion.files import SourceError
 from recordio.interop.conversion.importing import Output
 from recordio.interop.conversion.pieces import Request, Runner, Source
 from recordio.interop.conversion.sources import only_split
-from recordio.interop.conversion.workspace import BAD_INPUT, holds_dataset, workspace
+from recordio.interop.conversion.workspace import (
+    BAD_INPUT,
+    holds_dataset,
+    read_label,
+    remove_leftover,
+    workspace,
+)
 from recordio.opening import info
 from recordio.reading.paths import absolute
 from recordio.storage import durable
 from recordio.storage.urls import Url, is_url
-from recordio.writing.merge import merge
-from recordio.writing.parts import discard_parts
+from recordio.writing.identity import Identity, short_digest
+from recordio.writing.merge import copy_shards, sources_of
+from recordio.writing.part_sets import PartSet
+from recordio.writing.places import LocalPlace, Place, place_of
 from recordio.writing.publishing import refuse_existing
 
 
@@ -36,6 +44,9 @@ class Job:
     request: Request
     output: Output
     settings: object
+    selection: object
+    """The sources as the user named them. Runs that share it are one job, with mended sources."""
+    job_name: str | None
 
     @property
     def run(self) -> Runner:
@@ -45,6 +56,13 @@ class Job:
         pieces = [piece for source in sources.values() for piece in source.pieces]
         summary = [(name, len(s.pieces), s.metadata) for name, s in sources.items()]
         return parts.fingerprint(pieces, (self.settings, summary))
+
+    def identity(self, place: Place, sources: dict[str, Source]) -> Identity:
+        """Unlike the fingerprint, this leaves out all that the job's own commit changes."""
+        pieces = [piece for source in sources.values() for piece in source.pieces]
+        others = [piece for piece in pieces if piece.path != place.path]
+        inputs = parts.fingerprint(others, (self.settings, self.selection))
+        return Identity(place, self.job_name, sources, short_digest("convert", inputs))
 
     def check_unchanged(self, sources: dict[str, Source], fingerprint: str) -> None:
         if self.fingerprint(sources) != fingerprint:
@@ -93,10 +111,23 @@ def write_dataset(job: Job) -> dict[str, int]:
     for split in sources:
         if "+" in split:
             raise InvalidError(f"The selection spans {split}. Use --split to name it.")
-        if check_split_name(split) in existing and mode == "create":
-            raise refuse_existing(dest, split)
-    write = _upload_splits if is_url(dest) else _write_splits
-    return _warn_of_empty(job.name, write(job, sources))
+        check_split_name(split)
+    place = place_of(dest, job.request.options.storage_options)
+    identity = job.identity(place, sources)
+    with identity.running(appends=mode == "append") as outcome:
+        if outcome:
+            folders = (
+                [_stage(dest, sources)] if is_url(dest) else [_scratch(dest, s) for s in sources]
+            )
+            for folder in folders:
+                remove_leftover(folder, identity.inputs)
+            return outcome.records
+        for split in sources:
+            if split in existing and mode == "create":
+                raise refuse_existing(dest, split)
+        if is_url(dest):
+            return _warn_of_empty(job.name, _upload_splits(job, sources, place, identity))
+        return _warn_of_empty(job.name, _write_splits(job, sources, identity))
 
 
 def _is_mendable(sources: dict[str, Source]) -> bool:
@@ -112,36 +143,47 @@ def _stage(url: str, splits: Collection[str]) -> str:
     return absolute(f"~/.cache/recordio/converting/{digest}")
 
 
-def _upload_splits(job: Job, sources: dict[str, Source]) -> dict[str, int]:
-    dest, mode = job.output.dest, cast(Any, job.output.mode)
-    stage, fingerprint = _stage(dest, sources), job.fingerprint(sources)
-    with workspace(stage, dest, fingerprint, _is_mendable(sources)):
+def _upload_splits(
+    job: Job, sources: dict[str, Source], place: Place, identity: Identity
+) -> dict[str, int]:
+    dest, mode = job.output.dest, job.output.mode
+    stage = _stage(dest, sources)
+    with workspace(stage, dest, identity.inputs, _is_mendable(sources)):
         local = replace(job.output, dest=os.path.join(stage, "dataset"), mode="create")
-        if not holds_dataset(local.dest, fingerprint):
-            _write_splits(replace(job, output=local), sources, dest)
-        options = job.request.options.storage_options
-        upload = partial(merge, mode=mode, progress=False, storage_options=options)
-        job.run("Uploading", [partial(upload, dest, [local.dest])])
-        return {name: split.num_examples for name, split in info(local.dest).splits.items()}
+        if not holds_dataset(local.dest, job.fingerprint(sources)):
+            _write_splits(replace(job, output=local, job_name=None), sources, None, dest)
+        staged = sources_of([local.dest], None)
+        job.run("Uploading", [partial(copy_shards, place, staged, mode, False, identity)])
+        return {split.name: split.num_examples for _, split in staged}
 
 
-def _write_splits(job: Job, sources: dict[str, Source], name: str | None = None) -> dict[str, int]:
+def _write_splits(
+    job: Job, sources: dict[str, Source], identity: Identity | None, name: str | None = None
+) -> dict[str, int]:
     """`name` is what messages call the destination, if not its path."""
     dest, is_mendable = job.output.dest, _is_mendable(sources)
     fingerprint, is_new = job.fingerprint(sources), not os.path.exists(absolute(dest))
+    label = identity.inputs if identity else fingerprint
     scratch = {split: _scratch(dest, split) for split in sources}
+    place = LocalPlace(absolute(dest))
+    owns = [
+        PartSet(place, split, job.output.mode, "convert", job.job_name, job.selection)
+        for split in sources
+    ]
     try:
         with ExitStack() as stack:
             for folder in scratch.values():
-                stack.enter_context(workspace(folder, name or dest, fingerprint, is_mendable))
+                stack.enter_context(workspace(folder, name or dest, label, is_mendable))
             try:
-                ordered = {s: job.ordered(source, scratch[s]) for s, source in sources.items()}
-                check = partial(job.check_unchanged, sources, fingerprint)
-                return importing.write_splits(ordered, job.output, job.settings, job.run, check)
+                for own in owns:
+                    source = job.ordered(sources[own.split], scratch[own.split])
+                    importing.write_split(own, source, job.output, job.settings, job.run, "Writing")
+                job.check_unchanged(sources, fingerprint)
+                return place.publish_parts([own.chosen() for own in owns], identity)
             except BAD_INPUT:
                 with suppress(Error):
-                    for split in () if is_mendable else sources:
-                        discard_parts(absolute(dest), split)
+                    for own in () if is_mendable else owns:
+                        own.discard()
                 raise
     except BAD_INPUT:
         if is_new:
@@ -154,6 +196,14 @@ def _store(job: Job) -> Any:
     from recordio.storage.store import Store
 
     return Store(job.request.options.storage_options)
+
+
+def _size(job: Job) -> int | None:
+    dest = job.output.dest
+    if is_url(dest):
+        size: int | None = _store(job).size(Url.parse(dest))
+        return size
+    return os.path.getsize(absolute(dest)) if os.path.isfile(absolute(dest)) else None
 
 
 def _refuse_to_replace(job: Job, to: str) -> None:
@@ -175,13 +225,24 @@ def write_file(job: Job, to: str) -> dict[str, int]:
     dest = job.output.dest
     if job.output.mode == "append":
         raise InvalidError(f"{dest} is one file, which can't be appended to.")
-    _refuse_to_replace(job, to)
-    sources = job.plan(job.request)
-    source, split = only_split(job.name, sources), next(iter(sources))
+    if job.job_name:
+        raise InvalidError(f"{dest} is one file, and only a dataset's jobs can have names.")
     folder, name = os.path.split(dest if is_url(dest) else absolute(dest))
     scratch = _stage(dest, ()) if is_url(dest) else os.path.join(folder, f".{name}.converting")
+    if not os.path.isdir(scratch):  # or else the file may be this job's own result
+        _refuse_to_replace(job, to)
+    sources = job.plan(job.request)
+    source, split = only_split(job.name, sources), next(iter(sources))
     draft, fingerprint = os.path.join(scratch, f"new-{name}"), job.fingerprint(sources)
+    receipt = os.path.join(scratch, "result")
+    made_from, _, counted = (read_label(receipt) or "").rpartition(" ")
+    if made_from == f"{fingerprint} {_size(job)}" and not os.path.exists(draft):
+        remove_leftover(scratch, fingerprint)  # it was killed just after it had finished
+        return {split: int(counted)}
+    _refuse_to_replace(job, to)
     with workspace(scratch, dest, fingerprint, _is_mendable(sources)):
+        with storage_errors(dest):
+            durable.remove(receipt)
         source = job.ordered(source, scratch)
         if to == "recordio":
             options = job.output.writer_options(source)
@@ -192,8 +253,11 @@ def write_file(job: Job, to: str) -> dict[str, int]:
         job.check_unchanged(sources, fingerprint)
         _refuse_to_replace(job, to)
         with storage_errors(dest):
+            result = f"{fingerprint} {os.path.getsize(draft)} {count}"
+            durable.replace_file(receipt, result.encode(), f"{receipt}.new")
             if is_url(dest):
                 _store(job).upload(Url.parse(dest), draft)
+                durable.remove(draft)
             else:
                 durable.rename(draft, absolute(dest))
                 durable.sync_folder(folder)

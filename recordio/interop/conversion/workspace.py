@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from recordio.errors import (
     CorruptionError,
@@ -19,10 +20,13 @@ from recordio.format.index import INDEX_NAME
 from recordio.interop.conversion.files import SourceError
 from recordio.storage import durable
 from recordio.storage.locks import Lock
-from recordio.writing.workspace import read_label
 
 # Only a change to the sources or options cures these.
 BAD_INPUT = (SourceError, InvalidError, InvalidTypeError, CorruptionError)
+
+
+def read_label(path: str) -> str | None:
+    return Path(path).read_text("latin-1") if os.path.isfile(path) else None
 
 
 @contextmanager
@@ -54,6 +58,17 @@ def workspace(folder: str, dest: str, fingerprint: str, is_mendable: bool) -> It
         _remove(folder)
     finally:
         lock.release()
+
+
+def remove_leftover(folder: str, fingerprint: str) -> None:
+    """Remove the folder of a conversion that was killed after it had published its result."""
+    with storage_errors(folder):
+        if lock := Lock.take(os.path.join(folder, "lock"), wait=False):
+            try:
+                if read_label(os.path.join(folder, "job")) in (None, fingerprint):
+                    _remove(folder)
+            finally:
+                lock.release()
 
 
 def holds_dataset(path: str, fingerprint: str) -> bool:

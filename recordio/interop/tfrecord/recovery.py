@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import accumulate
@@ -16,6 +15,7 @@ from recordio.interop.tfrecord.sequential import Fault, read_through
 from recordio.interop.tfrecord.sources import Source
 from recordio.interop.tfrecord.writing import write_payloads
 from recordio.progress import progress_bar
+from recordio.recovery.drafts import announce, drafting, size_of
 from recordio.recovery.reports import Kind, Problem, RepairReport, VerifyReport
 from recordio.storage import durable
 from recordio.storage.files import LocalFile
@@ -88,20 +88,24 @@ def repair(source: Source, out: str, progress: bool) -> RepairReport:
     )
     shards: dict[str, list[tuple[int, int]]] = {split: [] for split in source.splits}
     problems: list[Problem] = []
-    with storage_errors(out), progress_bar("Repairing", len(files), progress) as advance:
-        durable.make_folder(out)
-        # Until the last file is done, nothing in `out` may pass for the result.
-        with tempfile.TemporaryDirectory(prefix=".repair-", dir=out) as draft:
-            for file in files:
-                target = os.path.join(draft, os.path.relpath(file.path, root))
-                durable.make_folder(os.path.dirname(target))
-                saved = _repair_file(file, target, problems.extend)
-                shards[file.split].append((saved, os.path.getsize(target) - OVERHEAD * saved))
-                advance(1)
-            if source.is_tfds:
-                _copy_description(source.path, draft, shards)
-            for name in sorted(os.listdir(draft), key=lambda name: name == tfds.INFO_NAME):
-                durable.rename(os.path.join(draft, name), os.path.join(out, name))
+    # Until the last file is done, nothing in `out` may pass for the result.
+    with (
+        storage_errors(out),
+        drafting(out) as workspace,
+        progress_bar("Repairing", len(files), progress) as advance,
+    ):
+        draft = os.path.join(workspace.path, "files")
+        for file in files:
+            target = os.path.join(draft, os.path.relpath(file.path, root))
+            durable.make_folder(os.path.dirname(target))
+            saved = _repair_file(file, target, problems.extend)
+            shards[file.split].append((saved, os.path.getsize(target) - OVERHEAD * saved))
+            advance(1)
+        if source.is_tfds:
+            _copy_description(source.path, draft, shards)
+        announce(out, {name: size_of(draft, name) for name in os.listdir(draft)})
+        for name in sorted(os.listdir(draft), key=lambda name: name == tfds.INFO_NAME):
+            durable.rename(os.path.join(draft, name), os.path.join(out, name))
         durable.sync_folder(out)
     totals = {split: sum(saved for saved, _ in each) for split, each in shards.items()}
     return RepairReport(out, totals, problems)

@@ -1,0 +1,132 @@
+"""Tells whether stored records are those that a caller is giving, and so the same job's work."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
+from recordio.engine.kernels import Unpacker
+from recordio.format import zstd
+from recordio.format.arrays import make_array
+from recordio.format.shard import read_trailer
+from recordio.format.values import Packer, make_other
+from recordio.storage.files import File
+from recordio.writing.survivor import Survivor
+
+BYTES_TYPES = (bytes, bytearray, memoryview)
+SAMPLE_SIZE = 2**20
+"""Of each shard in a store, the records in about this many bytes are compared."""
+_MOST_HEAD_RECORDS = 1024
+
+Payloads = Iterator[tuple[str, bytes | None]]
+"""Each stored record's codec and its bytes, uncompressed. None for one that wasn't read."""
+
+
+def survivor_payloads(found: Survivor) -> Payloads:
+    codec = found.header.description.codec
+    for rows in found.frames():
+        for at, word, _ in rows.tolist():
+            payload = found.data[at + FRAME_HEAD : at + FRAME_HEAD + word % COMPRESSED_BIT]
+            if word < COMPRESSED_BIT:
+                yield codec, bytes(payload)
+            elif payload:  # or else it is a journal's mark for the end of a shard
+                yield codec, zstd.decompressor(found.dictionary).expand(payload)
+
+
+def shard_payloads(files: Iterable[File], most: int | None = None) -> Payloads:
+    """Of finished shards. Of one that can't be mapped, or given `most`, only the start is read."""
+    for file in files:
+        trailer = read_trailer(file.path, file.size, file.read)
+        size = most
+        if size is None and file.map() is None:
+            size = SAMPLE_SIZE + 2 * file.size // max(trailer.records, 1)
+        found = Survivor(file, size)
+        yield from survivor_payloads(found)
+        yield from itertools.repeat(("", None), trailer.records - found.records)
+
+
+def same_payloads(first: Payloads, second: Payloads) -> bool:
+    return all(
+        a and b and (a == b or a[1] is None or b[1] is None)
+        for a, b in itertools.zip_longest(first, second)
+    )
+
+
+class Given:
+    """The records of a call to `write`. The first few can be looked at without being used up."""
+
+    def __init__(self, records: Iterable[Any]) -> None:
+        self._rest = iter(records)
+        self._pack = Packer().pack
+        self._head: list[Any] = []
+        self._failure: BaseException | None = None
+        self._is_whole = False
+        self.head_size = 0
+        """The most bytes that the first records can take in a shard."""
+
+    def look_ahead(self) -> None:
+        """A failure of the source waits for its turn, so that the records before it are kept."""
+        try:
+            for record in self._rest:
+                payload = self._encoded(record, "msgpack")
+                self._head.append(_copy(record, payload))
+                self.head_size += len(payload or b"") + FRAME_OVERHEAD
+                if self.head_size >= SAMPLE_SIZE or len(self._head) == _MOST_HEAD_RECORDS:
+                    return
+            self._is_whole = True
+        except BaseException as failure:
+            self._failure = failure
+
+    def records(self) -> Iterator[Any]:
+        return itertools.chain(self._head, self._raise_failure(), self._rest)
+
+    def _raise_failure(self) -> Iterator[Any]:
+        if self._failure is not None:
+            raise self._failure
+        yield from ()
+
+    def matching(self, stored: Payloads) -> int | None:
+        """How many of the first records were compared with these; None if they can't be ours."""
+        count = 0
+        for record, (codec, payload) in zip(self._head, stored, strict=False):
+            if payload is not None and payload != self._encoded(record, codec):
+                return None
+            count += 1
+        return None if self._is_whole and next(stored, None) else count
+
+    def may_be(self, records: int, stored: Payloads) -> bool:
+        """Whether a finished write of so many records may be all of ours."""
+        if records < len(self._head) or (self._is_whole and records > len(self._head)):
+            return False
+        first = list(itertools.islice(stored, len(self._head)))
+        # Had they been equal, they would have been within the bytes that were read.
+        read = all(payload is not None for _, payload in first)
+        return read and self.matching(iter(first)) == len(self._head)
+
+    def skip(self, records: Iterator[Any], count: int, stored: Payloads) -> tuple[int, int | None]:
+        """Pass over `count` records. Gives how many there were, and the first that isn't stored."""
+        skipped, differing = 0, None
+        for record in itertools.islice(records, count):
+            if differing is None:
+                codec, payload = next(stored, ("", None))
+                if payload is not None and payload != self._encoded(record, codec):
+                    differing = skipped
+            skipped += 1
+        return skipped, differing
+
+    def _encoded(self, record: Any, codec: str) -> bytes | None:
+        if codec == "bytes":
+            return bytes(record) if isinstance(record, BYTES_TYPES) else None
+        try:
+            return self._pack(record)
+        except TypeError:
+            return None
+
+
+def _copy(record: Any, payload: bytes | None) -> Any:
+    """A source may give one object again and again, with new content each time."""
+    if isinstance(record, BYTES_TYPES):
+        return bytes(record)
+    if payload is None:
+        return record
+    return Unpacker(make_array, make_other, None, 0, True).unpack(payload)
