@@ -75,9 +75,9 @@ def pipe(
     results = results.map(function, threads=threads, setup=setup, teardown=teardown)
     count = 0
     with ExitStack() as stack:
-        if run_setup:
+        if run_setup is not None:
             run_setup()
-        if run_teardown:
+        if run_teardown is not None:
             stack.callback(run_teardown)
         iterator = iter(results)
         stack.enter_context(iterator)

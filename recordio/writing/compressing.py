@@ -2,21 +2,17 @@
 
 from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
 from recordio.format import zstd
-from recordio.threads import SpareThreads
+from recordio.threads import Job, SpareThreads
 from recordio.writing.options import WriteOptions
 from recordio.writing.series import Series
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.survivor import Survivor, survivor
 from recordio.writing.workspace import Workspace
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
 
 _TYPICAL_RATIO = 2.5
 # Smaller batches are done before a thread would wake.
@@ -34,7 +30,7 @@ class CompressingSeries(Series):
         super().__init__(workspace, options, threads)
         self._helpers = SpareThreads(min(threads, _MOST_HELPERS), "recordio-zstd")
         self._compressor: zstd.Compressor | None = None
-        self._in_flight: deque[tuple[list[bytes], int, Future[zstd.Frames]]] = deque()
+        self._in_flight: deque[tuple[list[bytes], int, Job[zstd.Frames]]] = deque()
         """Batches that are being compressed, in order, each with the memory that it holds."""
         self._held: list[bytes | None] = []
         """The records that await the dictionary, with None where a shard was ended by hand."""
@@ -45,6 +41,8 @@ class CompressingSeries(Series):
     def resume(self) -> int:
         in_shards = super().resume()
         found = survivor(self._workspace.sample_path)
+        # A copy, so that the bytes which pass their checksums are those that get new ones.
+        found = found and Survivor(found.file, found.end)
         held = _journalled(found) if found else []
         in_journal = len(held) - held.count(None)
         if not found or in_journal <= in_shards:

@@ -17,7 +17,7 @@ from recordio.format.digest import Hasher
 from recordio.format.shard import SEAL_SIZE
 from recordio.progress import progress_bar
 from recordio.reading.catalog import ShardCatalog, open_catalog
-from recordio.reading.paths import Path
+from recordio.reading.paths import Path, find_each
 from recordio.storage import durable
 from recordio.storage.files import File, blocks_of
 from recordio.writing.folder import sole_run
@@ -67,7 +67,7 @@ def merge(
 
 
 def sources_of(inputs: Iterable[Path], storage_options: Mapping[str, Any] | None) -> _Sources:
-    catalogs = [open_catalog(each, storage_options) for each in inputs]
+    catalogs = [open_catalog(each, storage_options) for each in find_each(inputs)]
     sources = [(c, split) for c in catalogs for name, split in c.splits.items() if name != "all"]
     if not sources:
         raise InvalidError("There is nothing to merge.")

@@ -11,7 +11,7 @@ from recordio.arguments import one_of, thread_count, usable_cores, whole_number
 from recordio.errors import InvalidTypeError
 from recordio.format.names import check_split_name
 from recordio.progress import progress_bar
-from recordio.reading.paths import Path, absolute
+from recordio.reading.paths import Path, absolute, plain_path
 from recordio.storage.urls import is_url
 from recordio.writing.identity import Identity, checked_job, short_digest
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
@@ -43,6 +43,7 @@ def write_parts(
     After a failure or a kill, the same call again runs only the inputs that weren't finished, and
     stores the records once. The other options are `Writer`'s.
     """
+    path = plain_path(path)
     path, inputs = path if is_url(path) else absolute(path), list(inputs)
     one_of("mode", mode, COMMIT_MODES)
     processes = usable_cores() if processes is None else whole_number("processes", processes, 1)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from recordio.errors import ExistsError, storage_errors
 from recordio.format.index import MAX_INDEX_SIZE, ShardEntry, SplitEntry, check_entry
 from recordio.format.names import WORK_FOLDER
-from recordio.reading.paths import Path, absolute
+from recordio.reading.paths import Path, absolute, plain_path
 from recordio.storage import durable
 from recordio.storage.files import File, LocalFile, close_descriptors
 from recordio.storage.urls import is_url
@@ -55,7 +55,7 @@ class Place(Home, Protocol):
 
 
 def place_of(path: Path, storage_options: Mapping[str, Any] | None = None) -> Place:
-    if is_url(path):
+    if is_url(path := plain_path(path)):
         from recordio.writing.remote_parts import RemotePlace
 
         return RemotePlace(path, storage_options)
@@ -107,11 +107,11 @@ class LocalPlace:
                 if last:
                     durable.rename(kept, leaving)
                 else:
-                    _remove_for_good(kept)
+                    durable.remove_for_good(kept)
             with suppress(OSError):
                 os.rmdir(self._work)
             if last:
-                _remove_for_good(leaving)
+                durable.remove_for_good(leaving)
 
     def tidy(self, split: str, published: Collection[str]) -> None:
         """Taking the lock to read the index has done that."""
@@ -148,17 +148,6 @@ class LocalPlace:
                 deliveries[-1].warn_of_other_classes(self.path)
             publish(folder, deliveries, spent, job)
         return {delivery.split: delivery.records for delivery in deliveries}
-
-
-def _remove_for_good(path: str) -> None:
-    """Remove a file, if it is there, so that a power cut can't bring it back."""
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        with suppress(FileNotFoundError):
-            os.unlink(path)
-        durable._sync(folder)
-    finally:
-        os.close(folder)
 
 
 def _finished(folder: Folder, split: str, names: Iterable[WorkName]) -> dict[WorkName, Workspace]:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from recordio.errors import ExistsError, InvalidError
+from recordio.errors import ExistsError, InvalidError, advised
 from recordio.format.index import ShardEntry, SplitEntry, check_entry, shard_entry
 from recordio.format.names import shard_name
 from recordio.writing.folder import Folder, locked
@@ -90,9 +90,11 @@ def _delivered(path: str, old: SplitEntry | None, delivery: Delivery) -> SplitEn
     if kept and any(entry["records"] for entry in kept.shards):
         codecs.add(kept.codec)
     if len(codecs) > 1:
-        raise InvalidError(
-            f"Split {delivery.split!r} of {path} would mix the codecs 'bytes' and 'msgpack'. "
-            "Write all of it with codec='msgpack'."
+        reason = f"Split {delivery.split!r} of {path} would mix the codecs 'bytes' and 'msgpack'."
+        raise advised(
+            InvalidError(reason),
+            "Write all of it with codec='msgpack'.",
+            command="Give all the sources to one `recordio convert`, or use another split.",
         )
     shards = list(kept.shards) if kept else []
     for shard in delivery.shards:

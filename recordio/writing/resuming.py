@@ -146,17 +146,14 @@ def _prefers_finished(
         return True
     if blank.plan.mode == "overwrite" and len(write.shards) == len(old.shards):
         return False  # the records are the same either way
-    # The job that made a split may always run in the mode "resume". An append can't.
-    finished = blank.plan.mode == "overwrite" or write.shards[0] is old.shards[0]
-    action = "Nothing is written" if finished else "They are appended again"
     warnings.warn(
         f"Split {request.split!r} of {request.place.path} already has these records, and "
-        f"{blank.path} is an interrupted {blank.plan.mode} that had saved none. {action}. "
-        f"{NAME_THE_JOBS}",
+        f"{blank.path} is an interrupted {blank.plan.mode} that had saved none, so nothing is "
+        f"written. To repeat them on purpose, use the mode {blank.plan.mode!r}. {NAME_THE_JOBS}",
         RuntimeWarning,
         stacklevel=2,
     )
-    return finished
+    return True
 
 
 def _matching_write(

@@ -179,6 +179,11 @@ KILLED = """
 import sys, recordio
 from recordio.interop.conversion import parts, pieces
 pieces.PIECE_BYTES, parts.LEAST_PART_BYTES = 5000, 5000
+if sys.argv[3:]:  # The kill then comes before the commit, however slow the test is to send it.
+    import time
+    from recordio.interop.conversion.workers import LocalRunner
+    run = LocalRunner.__call__
+    LocalRunner.__call__ = lambda *arguments: (run(*arguments), time.sleep(600))
 recordio.convert(sys.argv[1], sys.argv[2], processes=2)
 """
 
@@ -186,7 +191,7 @@ recordio.convert(sys.argv[1], sys.argv[2], processes=2)
 def test_a_script_with_no_main_guard_resumes_after_a_kill(tmp_path, out):
     source = saved(tmp_path / "in.jsonl", lines(RECORDS * 20))
     command = [sys.executable, saved(tmp_path / "script.py", KILLED), source, out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([*command, "hang"], stderr=subprocess.PIPE) as process:
         while not any(out.glob(".work/train@convert-*-3")) and process.poll() is None:
             time.sleep(0.002)
         process.kill()

@@ -207,8 +207,7 @@ def case_an_object_store_is_written_and_read():
 
 def kill_a_writer(killed):
     """The first process of this namespace that is seen with a shard open."""
-    deadline = time.monotonic() + 120
-    while not killed and time.monotonic() < deadline:
+    while not killed:
         for link in Path("/proc").glob("[0-9]*/fd/*"):
             try:
                 if re.fullmatch(rf"{re.escape(os.getcwd())}/there/.*\.open", os.readlink(link)):

@@ -6,6 +6,7 @@ import threading
 import warnings
 
 import pytest
+from support.isolation import new_threads
 
 import recordio
 from recordio.storage import durable
@@ -32,7 +33,7 @@ def test_one_that_fails_publishes_nothing_and_spares_what_was_flushed(path, monk
         assert writer.resumed == 50
         writer.write_many(RECORDS[50:])
     assert list(recordio.open(path)) == RECORDS
-    assert not [thread for thread in threading.enumerate() if "recordio-sync" in thread.name]
+    assert not [thread for thread in new_threads() if "recordio-sync" in thread.name]
 
 
 def test_one_that_fails_after_its_writer_was_dropped_spares_the_resumed_writer(path, monkeypatch):

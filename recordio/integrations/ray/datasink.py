@@ -9,7 +9,7 @@ from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError, StorageError
 from recordio.format.names import SHARD_SUFFIX, check_split_name
 from recordio.integrations.ray.blocks import block_records
-from recordio.reading.paths import Path, absolute
+from recordio.reading.paths import Path, absolute, plain_path
 from recordio.storage.urls import is_url, redact
 from recordio.writing.attempts import Attempts, Receipt
 from recordio.writing.identity import checked_job
@@ -44,6 +44,7 @@ class Datasink(ray.data.Datasink):
         job: str | None = None,
         **options: Unpack[ShardOptions],
     ) -> None:
+        path = plain_path(path)
         path = path if is_url(path) else absolute(path)
         if redact(path).endswith(SHARD_SUFFIX):
             raise InvalidError(

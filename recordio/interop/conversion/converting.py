@@ -20,9 +20,9 @@ from recordio.interop.conversion.progress import Display, terminal_display
 from recordio.interop.conversion.sources import is_selection, plan_sources
 from recordio.interop.conversion.workers import LocalRunner
 from recordio.pipeline.chain import checked_seed
-from recordio.reading.columns import checked_columns
+from recordio.reading.columns import checked_columns, flat_name
 from recordio.reading.options import Column
-from recordio.reading.paths import Path, Paths, absolute, refuse_folded_url
+from recordio.reading.paths import Path, Paths, absolute, dataset_path, plain_path
 from recordio.storage.urls import is_url
 from recordio.writing.identity import checked_job
 
@@ -37,7 +37,7 @@ def convert(
     to: Literal["recordio", "jsonl", "parquet", "tfrecord"] | None = None,
     shuffle: int | None = None,
     columns: Iterable[Column] | None = None,
-    types: Mapping[str, FieldType] | None = None,
+    types: Mapping[Any, FieldType] | None = None,
     codec: Literal["bytes", "example", "sequence_example"] | None = None,
     encoding: str = "utf-8",
     delimiter: str | None = None,
@@ -71,8 +71,8 @@ def convert(
         to: The format to write, where the ending of `dest` doesn't tell.
         shuffle: A seed. The records are written in a random order.
         columns: Keep only these fields. "a/b" or ("a", "b") is a nested one.
-        types: A type by field: "str", "int", "float", "bool", "decimal", "date", "time",
-            "datetime", "json", "bytes", or a numpy dtype such as "float32".
+        types: A type by field, named as in `columns`: "str", "int", "float", "bool", "decimal",
+            "date", "time", "datetime", "json", "bytes", or a numpy dtype such as "float32".
         codec: Decode records of bytes as tf.train.Examples or SequenceExamples.
         encoding: Of CSV, TSV and JSON.
         delimiter: Between cells. By default, found from the file.
@@ -91,7 +91,7 @@ def convert(
         progress: Show a bar, if stderr is a terminal.
         job: A name for this job, as for `Writer`. Once it is published, a rerun adds nothing.
     """
-    paths, dest = _paths(sources), _paths([dest])[0]
+    paths, dest = _paths(sources), dataset_path(_paths([dest])[0])
     files.refuse_credentials(dest)
     if ray is not None and is_url(dest):
         raise InvalidError(
@@ -105,7 +105,7 @@ def convert(
         *paths, dest = (path if is_url(path) else absolute(path) for path in [*paths, dest])
     to = _target(dest, to)
     wanted = checked_columns(columns) or ()
-    kept = [c if isinstance(c, str) else "/".join(map(str, c)) for c in wanted]
+    kept = list(map(flat_name, wanted))
     options = ReadOptions(
         format=format,
         columns=kept or None,
@@ -170,8 +170,7 @@ def _paths(given: Any) -> list[str]:
             raise InvalidTypeError(
                 f"Expected a path, not {files.shorten(path)}. recordio.write takes records."
             )
-        refuse_folded_url(path)
-        paths.append(os.path.expanduser(path))
+        paths.append(plain_path(path))
     if not paths:
         raise InvalidError("There are no sources to convert.")
     return paths
