@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from recordio.config.tables import MODES, Kinds, Table, suggest
+from recordio.identity import Composed
 from recordio.pipeline.fields import SEPARATOR
 from recordio.pipeline.renaming import Renamer
+from recordio.reading.columns import flat_name
 
 FILTER_KEYS: Kinds = {"function": str, "params": Mapping, "keys_in": Mapping, "only": str}
 Registry = Mapping[str, Callable[..., Any]]
@@ -22,25 +25,40 @@ def runs_in(table: Table, mode: str) -> bool:
 def renamer(table: Table, key: str) -> Renamer | None:
     """TOML has no None, so `false` drops a field too."""
     mapping = table.child(key)
-    moves: dict[str, str | None] = {}
+    moves: dict[Any, Any] = {}
+    olds, news = _Places(), _Places()
     for old, new in mapping.values.items():
-        if new not in (None, False) and not (isinstance(new, str) and new):
+        if new not in (None, False) and not (isinstance(new, str | tuple) and new):
             mapping.refuse(f'expected a name such as "a/b", or false to drop it: {new!r:.80}.', old)
-        for other, target in moves.items():
-            if _overlap(str(old), other):
-                mapping.refuse(f"it is mapped in two places: here, and as {other!r}.", old)
-            if new and target and _overlap(new, target):
-                mapping.refuse(f"{new!r} is mapped in two places: here, and from {other!r}.", old)
-        moves[str(old)] = new or None
+        name = old if isinstance(old, tuple) else str(old)
+        if (other := olds.take(name, name)) is not None:
+            mapping.refuse(f"it is mapped in two places: here, and as {other!r}.", old)
+        if new and (other := news.take(new, name)) is not None:
+            mapping.refuse(f"{new!r} is mapped in two places: here, and from {other!r}.", old)
+        moves[name] = new or None
     return Renamer(moves) if moves else None
 
 
-def _overlap(one: str, other: str) -> bool:
-    one, other = one + SEPARATOR, other + SEPARATOR
-    return one.startswith(other) or other.startswith(one)
+class _Places:
+    """Fields that are taken. Taking one takes all that lies within it."""
+
+    def __init__(self) -> None:
+        self._taken: dict[tuple[str, ...], Any] = {}
+        self._around: dict[tuple[str, ...], Any] = {}
+
+    def take(self, name: Any, owner: Any) -> Any:
+        """Returns the owner of a field that overlaps this one, if there is any."""
+        path = tuple(flat_name(name).split(SEPARATOR))
+        outer = [path[:depth] for depth in range(1, len(path) + 1)]
+        owners = (self._taken[each] for each in outer if each in self._taken)
+        other = next(owners, self._around.get(path))
+        self._taken[path] = owner
+        for each in outer:
+            self._around.setdefault(each, owner)
+        return other
 
 
-class Call:
+class Call(Composed):
     """Making it initialises a registered class, once, with the parameters."""
 
     def __init__(self, name: str, table: Table, registry: Registry) -> None:
@@ -59,6 +77,10 @@ class Call:
         if not callable(self._function):
             table.refuse(f"the registry's {registered!r} can't be called with a record.")
         _check_arguments(table, self._function, 1 + table.get("random", False), self._params)
+
+    def _parts(self) -> Mapping[str, Any]:
+        keys_in = self._keys_in and self._keys_in.__qualname__
+        return {"function": partial(self._function, **self._params), "keys_in": keys_in}
 
     def __call__(self, record: Any, *rng: Any) -> Any:
         given = self._keys_in(record) if self._keys_in else record

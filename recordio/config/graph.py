@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from recordio.config.calls import FILTER_KEYS, Call, Registry, renamer, runs_in
 from recordio.config.tables import Kinds, Table, in_order
 from recordio.errors import InvalidError
+from recordio.identity import Composed
 from recordio.pipeline.fields import Path, describe, path_text
-from recordio.pipeline.nesting import checked_names, field_at, path_in, with_field
+from recordio.pipeline.nesting import Draft, checked_names, field_at, path_in
 from recordio.pipeline.renaming import Renamer
 from recordio.pipeline.steps import digest
 
@@ -29,7 +30,7 @@ class _Step(NamedTuple):
     """What runs earlier but doesn't lead to this step, and so may share no field with it."""
 
 
-class Graph:
+class Graph(Composed):
     """A step may replace a field from a step that leads to it. Any other overlap is a clash."""
 
     def __init__(self, config: Table, mode: str, registry: Registry) -> None:
@@ -74,6 +75,9 @@ class Graph:
         recipe = [(step.name, tables[step.name].values) for step in self.steps], self.keep
         self.__qualname__ = f"steps-{digest(_spelled(recipe))[:8]}"
 
+    def _parts(self) -> Mapping[str, Any]:
+        return {step.name: step.call for step in self.steps}
+
     def __call__(self, record: Any, *rng: Any) -> Any:
         outputs = {SOURCE: record}
         for step in self.steps:
@@ -85,14 +89,14 @@ class Graph:
         merged = _merged(list(outputs.values()))
         if not self.keep:
             return merged
-        kept: dict[Any, Any] = {}
+        kept = Draft({})
         for name in self.keep:
             path = path_in(merged, name)
             try:
-                kept = with_field(kept, path, field_at(merged, path))
+                kept.set(path, field_at(merged, path))
             except InvalidError as error:
                 raise InvalidError(f"{self._keep_place}: {error}") from None
-        return kept
+        return kept.record
 
     def _run(self, step: _Step, outputs: dict[str, Any], rng: tuple[Any, ...]) -> Any:
         given = [outputs[name] for name in step.inputs]

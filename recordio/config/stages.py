@@ -10,6 +10,7 @@ from recordio.config.graph import Graph
 from recordio.config.sources import Sources, seed_for
 from recordio.config.tables import MODES, Kinds, load
 from recordio.errors import InvalidError, InvalidTypeError, storage_errors
+from recordio.identity import Composed
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.chain import checked_seed
 from recordio.reading.paths import absolute
@@ -26,6 +27,7 @@ _KEYS: Kinds = {
     "on_error": str,
     "max_errors": int,
     "cache": bool | str | os.PathLike,
+    "cache_key": str,
     "shuffle": bool | Mapping,
     "epochs": int,
     "batch_size": int,
@@ -73,7 +75,10 @@ class _Stages:
         table = load(config, _KEYS)
         for key in table.child("eval").pick("shuffle", "epochs"):
             table.refuse("evaluation never shuffles or repeats.", "eval", key)
+        caches = [table.in_mode(each, _KEYS).get("cache", False) for each in MODES]
         table = self._table = table.in_mode(mode, _KEYS)
+        if table.get("cache_key") is not None and all(isinstance(cache, bool) for cache in caches):
+            table.refuse("it needs a cache in a folder.", "cache_key")
         if isinstance(table.get("shuffle"), Mapping):
             table.child("shuffle").check(_SHUFFLE_KEYS)
         if table.get("batch_size") is None:
@@ -128,13 +133,17 @@ class _Stages:
         with storage_errors(folder):
             os.makedirs(folder, exist_ok=True)
         shard = f".{self._rank}-of-{self._ranks}" * (self._ranks > 1)
-        return records.cache(os.path.join(folder, f"{name}.{self._mode}{shard}"))
+        path = os.path.join(folder, f"{name}.{self._mode}{shard}")
+        return records.cache(path, key=self._table.get("cache_key"))
 
 
-class _AllOf:
+class _AllOf(Composed):
     def __init__(self, filters: list[Call]) -> None:
         self.__qualname__ = " and ".join(call.__qualname__ for call in filters)
         self._filters = filters
+
+    def _parts(self) -> Mapping[str, Any]:
+        return {call.__qualname__: call for call in self._filters}
 
     def __call__(self, record: Any) -> bool:
         for call in self._filters:

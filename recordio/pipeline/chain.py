@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.identity import Composed
 from recordio.pipeline import order, repeating, streams
+from recordio.pipeline.cautions import warn_of_shared_seed
 from recordio.pipeline.iterators import PipelineIterator, StreamIterator
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
@@ -41,11 +43,28 @@ def checked_seed(seed: Any, name: str = "seed") -> int:
     return number
 
 
-class Chain:
+def checked_text(name: str, value: Any) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise InvalidTypeError(f'{name} must be text, such as "v2", not {value!r:.80}.')
+    return value
+
+
+def checked_key(key: Any, path: Any) -> str | None:
+    if key is not None and path is None:
+        raise InvalidError("key= names what is saved at a path, so it needs a path.")
+    return checked_text("key", key)
+
+
+class Chain(Composed):
     """Each method returns a new object, and leaves this one as it was."""
 
     def __init__(self, step: Step) -> None:
         self._step = step
+
+    def _parts(self) -> Mapping[str, Any]:
+        from recordio.pipeline.ingredients import outline_of
+
+        return outline_of(self._step)
 
     def _then(self, indexed: Callable[..., Step], plain: Callable[..., Step], *more: Any) -> Self:
         make = indexed if isinstance(self._step, Node) else plain
@@ -115,6 +134,8 @@ class Chain:
         if mapper.skip_log:
             advice = "Put it before distribute(), which masks the records that fail."
             refuse_after_distribute(self._step, 'map(on_error="skip")', advice)
+        if seed is not None:
+            warn_of_shared_seed(self._step, task.name, seed)
         return self._then(mapping.Map, mapping.StreamMap, mapper)
 
     def filter(self, predicate: Callable[[Any], Any]) -> "Stream":
@@ -166,7 +187,7 @@ class Chain:
         *,
         drop_remainder: bool = False,
         pad: float | Literal["edge"] = 0,
-        mask_key: str = "mask",
+        mask_key: str | tuple[str, ...] = "mask",
         lengths: "Sequence[int] | NDArray[np.integer[Any]] | None" = None,
     ) -> Self:
         """Cut each episode's `field` into windows of `size` steps, one at every `stride`th step.
@@ -229,21 +250,24 @@ class Chain:
     def cache(self, path: None = None) -> Self: ...
 
     @overload
-    def cache(self, path: str | os.PathLike[str]) -> "Dataset": ...
+    def cache(self, path: str | os.PathLike[str], *, key: str | None = None) -> "Dataset": ...
 
-    def cache(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def cache(self, path: str | os.PathLike[str] | None = None, *, key: str | None = None) -> Any:
         """Keep the records of the first epoch, in their order: in memory, or as a dataset.
 
         With a `path`, the result is a Dataset. It is written on first use, and from then on it is
         read in place of the source, until it is deleted or `clear_cache` is called.
+        `key` is text that stands for the chain's functions and what they read: the cache is built
+        again when it changes. With no key, you get a warning if they are seen to differ.
         """
         from recordio.pipeline import disk_cache, memory_cache
 
+        key = checked_key(key, path)
         order.require_end(self._step, "cache()")
         if path is not None:
             advice = "They would also share one rank's batches. Put it before distribute()."
             refuse_after_distribute(self._step, "cache(path)", advice)
-            return wrap(disk_cache.DiskCache(self._step, path))
+            return wrap(disk_cache.DiskCache(self._step, path, key))
         return self._then(memory_cache.Cache, memory_cache.StreamCache)
 
     def build_cache(self) -> Self:

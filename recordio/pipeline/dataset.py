@@ -10,11 +10,13 @@ import numpy as np
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline import order
-from recordio.pipeline.chain import Chain, Stream, checked_seed
+from recordio.pipeline.cautions import warn_if_reweighted
+from recordio.pipeline.chain import Chain, Stream, checked_key, checked_seed
 from recordio.pipeline.indexing import checked_slice, position_of, positions_of
 from recordio.pipeline.iterators import DatasetIterator, PipelineIterator, StreamIterator
 from recordio.pipeline.nodes import Node, Rows
 from recordio.pipeline.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
+from recordio.pipeline.resharding import warn_of_second_sharding
 from recordio.pipeline.steps import Run
 from recordio.planner import FileInstruction
 
@@ -34,6 +36,7 @@ class Dataset(Chain, Sequence[Any]):
     def __len__(self) -> int:
         if self._step.length is None:
             raise InvalidTypeError("A dataset that repeats for ever has no length.")
+        warn_of_second_sharding(self._step)
         return self._step.length
 
     def __bool__(self) -> bool:
@@ -56,8 +59,10 @@ class Dataset(Chain, Sequence[Any]):
             return self._getter(key)
         node = self._step
         if isinstance(key, slice):
+            warn_if_reweighted(node)
             return Dataset(order.Select(node, checked_slice(key, node.endless and not node.length)))
         if isinstance(key, list | tuple | range) or getattr(key, "shape", None):
+            warn_if_reweighted(node)
             return Dataset(order.Select(node, positions_of(key, node.end).copy()))
         return self._record(key)
 
@@ -75,6 +80,7 @@ class Dataset(Chain, Sequence[Any]):
         positions = positions_of(indices, self._step.end)
         if not len(positions):
             return []
+        warn_if_reweighted(self._step)
         run = self._run
         if run is None or run.forked:
             # Kept between reads, so that a map's workers are set up only once.
@@ -93,6 +99,7 @@ class Dataset(Chain, Sequence[Any]):
     def plan(self) -> list[FileInstruction]:
         """What to skip and take in each file, to read these records in this order."""
         order.require_end(self._step, "plan")
+        warn_if_reweighted(self._step)
         return self._step.plan(range(self._step.end)) if self else []
 
     def locate(self, position: int) -> Any:
@@ -100,6 +107,7 @@ class Dataset(Chain, Sequence[Any]):
 
         A batch gives a list, without its padding; a zip gives a tuple or a dict.
         """
+        warn_if_reweighted(self._step)
         return self._step.locate(Rows(np.array([position_of(position, self._step.end)], np.int64)))
 
     @overload
@@ -145,18 +153,22 @@ class Dataset(Chain, Sequence[Any]):
         predicate: Callable[[Any], Any],
         path: str | os.PathLike[str] | None = None,
         *,
+        key: str | None = None,
         threads: int | None = None,
         processes: int | None = None,
     ) -> "Dataset":
         """A view of the records for which `predicate` is true. It reads them all once, now.
 
         With a `path`, the positions are saved there, and later calls load them instead.
+        `key` is text that stands for the functions and what they read: the view is saved again
+        when it changes. With no key, a view whose functions are seen to differ isn't used.
         """
         from recordio.pipeline.views import matching_positions
 
         order.require_end(self._step, "where()")
         refuse_after_distribute(self._step, "where()", "Put it before distribute().")
-        positions = matching_positions(self._step, predicate, path, threads, processes)
+        key = checked_key(key, path)
+        positions = matching_positions(self._step, predicate, path, key, threads, processes)
         return Dataset(order.Select(self._step, positions))
 
     def distribute(

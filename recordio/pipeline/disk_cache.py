@@ -1,15 +1,18 @@
 """`cache(path)`: a dataset that is written once, and then read in place of its source."""
 
 import os
-import warnings
+from functools import partial
 from typing import Any
 
 from recordio.errors import (
     InvalidError,
     ReplacedError,
 )
+from recordio.pipeline.cautions import warn
 from recordio.pipeline.folders import Folder, origin_of, records_of
+from recordio.pipeline.graph import downwards
 from recordio.pipeline.indexing import in_range
+from recordio.pipeline.ingredients import identity_of_steps
 from recordio.pipeline.memory_cache import Cache, StreamCache
 from recordio.pipeline.nodes import InPlace, Node, Reshuffle, Rows
 from recordio.pipeline.specs import spec_of
@@ -24,28 +27,36 @@ class DiskCache(InPlace):
     volatile = True
     collates = True
 
-    def __init__(self, source: Step, path: str | os.PathLike[str]) -> None:
+    def __init__(self, source: Step, path: str | os.PathLike[str], key: str | None = None) -> None:
         Node.__init__(self)
         self.inputs = (source,)
         self.batched = source.batched
-        self._folder = Folder(path, "recordio cache")
-        self._warned = False
+        self._folder = Folder(path, "recordio cache", key)
+        self._warned = self._compared = False
 
     @lazy
     def parent(self) -> Node:
         (source,) = self.inputs
+        identity = partial(identity_of_steps, source)
         stored, origin = self._folder.load_or_write(
-            lambda: records_of(source), lambda: origin_of(source)
+            lambda: records_of(source), lambda: origin_of(source), identity
         )
         inner = (step for step in source.walk() if isinstance(step, DiskCache))
         knowable = all(step._folder.load() for step in inner)
         if not self._warned and knowable and origin != origin_of(source):
             self._warned = True
-            warnings.warn(
+            warn(
                 f"The cache {self._folder.path} was built from another source or other steps, and "
-                "is used as it is. Call clear_cache() to have it built again.",
-                RuntimeWarning,
-                stacklevel=2,
+                "is used as it is. Call clear_cache() to have it built again."
+            )
+        # Only once: `parent` is found again for every loop, and the functions may hold much data.
+        compared, self._compared = self._compared, True
+        if not (self._warned or compared) and (changed := self._folder.changed_parts(identity)):
+            warn(
+                f"The cache {self._folder.path} was built with other functions or values, and is "
+                f"used as it is. What differs: {changed}. Call clear_cache() to have it built "
+                "again. If that doesn't affect the records, pass key= to cache(), and change the "
+                "key when something does."
             )
         return Stored(stored)
 
@@ -85,16 +96,18 @@ class DiskCache(InPlace):
         self._folder.delete()
 
 
+def _is_cache(step: Step) -> bool:
+    return isinstance(step, DiskCache | Cache | StreamCache)
+
+
 def build_caches(step: Step) -> None:
-    if not any(isinstance(inner, DiskCache | Cache | StreamCache) for inner in step.walk()):
+    # A cache fills those before it as it reads them.
+    reached = downwards(step, lambda each: () if _is_cache(each) else each.inputs)
+    if not (caches := list(filter(_is_cache, reached))):
         raise InvalidError("There is no cache to build. Call cache() or cache(path) first.")
-    waiting = [step]
-    while waiting:
-        step = waiting.pop()
-        if isinstance(step, DiskCache):
-            step.parent  # noqa: B018
-        elif isinstance(step, Cache | StreamCache):
-            for _ in records_of(step):
-                pass
+    for cache in caches:
+        if isinstance(cache, DiskCache):
+            cache.parent  # noqa: B018
         else:
-            waiting += step.inputs
+            for _ in records_of(cache):
+                pass

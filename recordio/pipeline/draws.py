@@ -4,7 +4,9 @@ Saved states depend on every result here, so none may change.
 """
 
 import heapq
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -138,53 +140,74 @@ class Phase(NamedTuple):
     """A run of positions in which no source ends. `taken` is each source's place at its start."""
 
     start: int
+    stop: int
     taken: Positions
-    draws: Draws
+    taken_at_stop: Positions
+    live: tuple[int, ...]
+    ended: int
+    """The source that is found empty at `stop`."""
 
-    def taken_at(self, position: int) -> Positions:
-        taken = self.taken.copy()
-        for source, count in self.draws.tally(position - self.start):
-            taken[source] += count
-        return taken
+
+def _after(taken: Positions, draws: Draws, count: int) -> Positions:
+    places = taken.tolist()
+    for source, drawn in draws.tally(count):
+        places[source] += drawn
+    return np.array(places, np.int64)
 
 
 class Schedule:
-    """All the draws of a mix of datasets, which begins with `taken` records of each consumed."""
+    """The draws of a mix of datasets under one set of shares, once `taken` of each are consumed.
+
+    Each phase follows from the one before, and costs time for every source. So a phase is worked
+    out only when a position in it is wanted.
+    """
 
     def __init__(
         self, ends: Sequence[int], taken: Sequence[int], shares: Shares, seed: int, drain: bool
     ) -> None:
-        self.phases: list[Phase] = []
-        self.ended: list[int] = []
-        """The sources that run out, in order."""
-        self.end = 0
-        places = np.zeros(len(ends), np.int64)
-        # The order of what was consumed under other weights isn't kept. Any order serves.
-        for source in np.flatnonzero(taken).tolist():
-            places = self._add(Phase(self.end, places, _Only(source)), taken[source])
+        self._ends, self._shares, self._seed = np.array(ends), shares, seed
+        self._dealt: dict[int, Draws] = {}
+        """The draws of the phases that were read from, by their number."""
         live = drawn_sources(shares, len(ends))
-        while live and (drain or not self.ended) and self.end < NEVER:
-            draws = draws_among(live, shares, seed, self.end)
-            count, source = draws.first_miss((np.array(ends) - places).tolist())
-            places = self._add(Phase(self.end, places, draws), min(count, NEVER - self.end))
-            self.ended.append(source)
-            live = without(live, source)
-        self.starts = np.array([phase.start for phase in self.phases], np.int64)
+        first = self._phase(sum(taken), np.array(taken, np.int64), live)
+        self._phases = [first]
+        self.start = first.start
+        left = sum(ends[source] - taken[source] for source in live)
+        self.end = min(self.start + left, NEVER) if drain else first.stop
+        self.ended = live if drain else (first.ended,)
+        """The sources that run out, if the mix has an end."""
 
-    def _add(self, phase: Phase, count: int) -> Positions:
-        self.phases.append(phase)
-        self.end += count
-        return phase.taken_at(self.end)
+    def _draws(self, start: int, live: tuple[int, ...]) -> Draws:
+        return draws_among(live, self._shares, self._seed, start)
+
+    def _phase(self, start: int, taken: Positions, live: tuple[int, ...]) -> Phase:
+        draws = self._draws(start, live)
+        count, ended = draws.first_miss((self._ends - taken).tolist())
+        stop = min(start + count, NEVER)
+        return Phase(start, stop, taken, _after(taken, draws, stop - start), live, ended)
+
+    def _phases_to(self, position: int) -> list[Phase]:
+        phases = self._phases
+        while (last := phases[-1]).stop <= position and last.stop < self.end:
+            taken, live = last.taken_at_stop, without(last.live, last.ended)
+            # A new list each time, so that threads can share the schedule with no lock.
+            phases = self._phases = [*phases, self._phase(last.stop, taken, live)]
+        return phases
 
     def taken_at(self, position: int) -> Positions:
-        return self.phases[self.starts.searchsorted(position, "right") - 1].taken_at(position)
+        phases = self._phases_to(position)
+        phase = phases[bisect_right(phases, position, key=attrgetter("start")) - 1]
+        return _after(phase.taken, self._draws(phase.start, phase.live), position - phase.start)
 
     def find(self, positions: Positions) -> tuple[Positions, Positions]:
-        """Each position's source, and its position there."""
+        """Each position's source, and its position there. None may lie before `start`."""
         sources, places = np.empty_like(positions), np.empty_like(positions)
-        numbers = self.starts.searchsorted(positions, "right") - 1
+        phases = self._phases_to(positions.max(initial=0).item())
+        numbers = np.searchsorted([phase.start for phase in phases], positions, "right") - 1
         for number in np.unique(numbers).tolist():
-            phase, rows = self.phases[number], np.flatnonzero(numbers == number)
-            for source, at, draws in phase.draws.deal(rows, positions[rows] - phase.start):
-                sources[at], places[at] = source, draws + phase.taken[source]
+            phase, rows = phases[number], np.flatnonzero(numbers == number)
+            if number not in self._dealt:
+                self._dealt[number] = self._draws(phase.start, phase.live)
+            for source, at, before in self._dealt[number].deal(rows, positions[rows] - phase.start):
+                sources[at], places[at] = source, before + phase.taken[source]
         return sources, places

@@ -1,24 +1,36 @@
 """Datasets that a pipeline writes for its own later use: caches and saved views."""
 
 import fcntl
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from recordio.errors import ExistsError, NotFoundError, storage_errors
+from recordio.errors import CorruptionError, ExistsError, NotFoundError, storage_errors
+from recordio.identity import Identity, differences
+from recordio.pipeline.cautions import warn
+from recordio.pipeline.graph import uses
 from recordio.pipeline.steps import Run, Step, digest
 from recordio.reading.paths import absolute
 from recordio.reading.source import RecordSource
 
+_MADE_WITH = "made-with.json"
+_VERSION = 1
+_MOST_NAMED = 3
+
 
 class Folder:
-    """Holds a dataset of a pipeline's own making. `mark` is the metadata key that says so."""
+    """Holds a dataset of a pipeline's own making. `mark` is the metadata key that says so.
 
-    def __init__(self, path: str | os.PathLike[str], mark: str) -> None:
+    With a `key`, a dataset that was written under any other is replaced.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], mark: str, key: str | None = None) -> None:
         self.path = os.path.realpath(absolute(path))
         self._mark = mark
+        self._key = key
         parent, name = os.path.split(self.path)
         if not os.path.isdir(parent):
             raise NotFoundError(f"Can't keep {os.fspath(path)}: there is no folder {parent}.")
@@ -42,30 +54,97 @@ class Folder:
         )
 
     def load_or_write(
-        self, records: Callable[[], Iterable[Any]], origin: Callable[[], str]
+        self,
+        records: Callable[[], Iterable[Any]],
+        origin: Callable[[], str],
+        identity: Callable[[], Identity],
     ) -> tuple[RecordSource, Any]:
         """Of several processes that ask at once, one writes and the others wait."""
-        from recordio.writing.writer import Writer
-
-        while not (found := self.load()):
+        while not (found := self._load_if_current()):
             with self._turn():
-                if self.load():
+                if self._load_if_current():
                     continue
-                draft = os.path.join(self._staging, "draft")
-                shutil.rmtree(draft, ignore_errors=True)
-                metadata = {self._mark: origin()}
-                with Writer(draft, split="train", codec="msgpack", metadata=metadata) as writer:
-                    writer.write_many(records())
+                if outdated := self.load():
+                    outdated[0].close()
+                    saved = self._made_with().get("key")
+                    warn(
+                        f"The {self._mark} {self.path} was saved with "
+                        f"{'no key' if saved is None else f'the key {saved!r}'}, "
+                        f"and is being built again for the key {self._key!r}."
+                    )
+                draft = self._write_draft(records, origin(), identity)
                 with storage_errors(self.path):
+                    if outdated:
+                        self._move_away()
                     os.rename(draft, self.path)
         return found
+
+    def changed_parts(self, identity: Callable[[], Identity]) -> str:
+        """What is known to differ from when the dataset was written, in words; "" if nothing is."""
+        made_with = self._made_with()
+        if self._key is not None or made_with.get("version") != _VERSION:
+            return ""
+        changed = differences(made_with["parts"], identity())
+        more = len(changed) - _MOST_NAMED
+        return "; ".join(changed[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
+
+    def _has_key(self) -> bool:
+        return self._key is None or self._made_with().get("key") == self._key
+
+    def _load_if_current(self) -> tuple[RecordSource, Any] | None:
+        # Asked twice, since a process with another key may replace the folder in between.
+        found = self.load() if self._has_key() else None
+        return found if self._has_key() else None
+
+    def _made_with(self) -> dict[str, Any]:
+        """Empty for what the first release wrote."""
+        path = os.path.join(self.path, _MADE_WITH)
+        with storage_errors(path):
+            try:
+                with open(path, "rb") as file:
+                    found = json.load(file)
+            except (FileNotFoundError, NotADirectoryError):
+                return {}
+            except (ValueError, RecursionError):
+                found = None
+        if not isinstance(found, dict) or not isinstance(found.get("parts"), dict):
+            raise CorruptionError(
+                f"{path} is damaged. Delete that file to use the {self._mark} without checking "
+                "its functions, or delete the folder to have it built again.",
+                path,
+            )
+        return found
+
+    def _write_draft(
+        self, records: Callable[[], Iterable[Any]], origin: str, identity: Callable[[], Identity]
+    ) -> str:
+        from recordio.storage.durable import replace_file
+        from recordio.writing.writer import Writer
+
+        draft = os.path.join(self._staging, "draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        before = identity()
+        with Writer(draft, split="train", codec="msgpack", metadata={self._mark: origin}) as writer:
+            writer.write_many(records())
+        # Whatever changed while the functions ran is their working state, and not an input.
+        after = identity()
+        parts = {name: digest for name, digest in before.items() if after.get(name) == digest}
+        # Not in the metadata: that would change the shards' digests, which saved states hold.
+        content = json.dumps({"version": _VERSION, "key": self._key, "parts": parts}, indent=1)
+        path = os.path.join(draft, _MADE_WITH)
+        with storage_errors(path):
+            replace_file(path, content.encode(), f"{path}.new")
+        return draft
 
     def delete(self) -> None:
         with self._turn(), storage_errors(self.path):
             if self.load():
-                # Moved away whole, so that no reader finds half a dataset.
-                shutil.rmtree(os.path.join(self._staging, "old"), ignore_errors=True)
-                os.rename(self.path, os.path.join(self._staging, "old"))
+                self._move_away()
+
+    def _move_away(self) -> None:
+        """All at once, so that no reader finds half a dataset. The turn's end deletes it."""
+        shutil.rmtree(os.path.join(self._staging, "old"), ignore_errors=True)
+        os.rename(self.path, os.path.join(self._staging, "old"))
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -96,8 +175,8 @@ class Folder:
 
 
 def origin_of(step: Step) -> str:
-    """The fingerprint, and the functions by name: all that can be known without reading."""
-    functions = [inner.settings for inner in step.walk() if inner.name == "map"]
+    """The fingerprint, and the functions by name. Stored caches and views hold it as it is."""
+    functions = [inner.settings for inner in uses(step, lambda each: each.name == "map")]
     return digest(step.fingerprint, getattr(step, "length", None), functions, step.rank)
 
 

@@ -1,14 +1,22 @@
-"""Iterators, and the states that they save."""
+"""The iterators of datasets and of streams."""
 
-import json
-from collections.abc import Generator, Mapping
+import os
+import threading
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from recordio import engine
 from recordio.arguments import whole_number
-from recordio.engine.kernels import crc32c
-from recordio.errors import InvalidError, PositionError, UnsupportedError
-from recordio.pipeline.nodes import Node
+from recordio.errors import PositionError
+from recordio.pipeline.indexing import position_of, positions_of
+from recordio.pipeline.nodes import Node, Rows
+from recordio.pipeline.refusals import refuse_stream
+from recordio.pipeline.states import checked_state as checked_state
+from recordio.pipeline.states import pack_state as pack_state
+from recordio.pipeline.states import unpack_state as unpack_state
 from recordio.pipeline.steps import Run, Step
 
 if TYPE_CHECKING or engine.COMPILED:
@@ -16,61 +24,23 @@ if TYPE_CHECKING or engine.COMPILED:
 else:
     from recordio.engine.portable.cursor import ListCursor
 
-_VERSION = 1
-# Some checkpoint libraries hand numbers and lists back as numpy values or tensors.
-_encode = json.JSONEncoder(separators=(",", ":"), default=lambda value: value.tolist()).encode
 
+class _Turns:
+    """Lets threads take turns at an iterator. A forked or pickled copy gets a lock of its own."""
 
-def _checksum(key: str, position: str) -> int:
-    return crc32c(f"{key} {position}".encode())
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
 
+    def lock(self) -> threading.RLock:
+        pid = os.getpid()
+        return self._locks.get(pid) or self._locks.setdefault(pid, threading.RLock())
 
-def pack_state(key: str, position: Any) -> dict[str, Any]:
-    text = str(position) if type(position) is int else _encode(position)
-    plain = position if type(position) is int else json.loads(text)
-    return {
-        "version": _VERSION,
-        "fingerprint": key,
-        "position": plain,
-        "checksum": _checksum(key, text),
-    }
-
-
-def unpack_state(key: str, state: Any) -> Any:
-    if not isinstance(state, Mapping) or "version" not in state:
-        raise InvalidError(f"Expected what an iterator's state_dict() returned, not {state!r:.80}.")
-    if state["version"] != _VERSION:
-        raise UnsupportedError(
-            f"The state has version {state['version']!r}, and this release reads {_VERSION}."
-        )
-    if not {"fingerprint", "position", "checksum"} <= state.keys():
-        raise InvalidError(
-            "The state is incomplete: it needs a fingerprint, position and checksum."
-        )
-    if state["fingerprint"] != key:
-        raise InvalidError(
-            "The state was saved from other data, another seed or another order of steps. "
-            "To go on at some step regardless, call seek(step)."
-        )
-    try:
-        text = _encode(state["position"])
-    except (AttributeError, TypeError, ValueError, RecursionError):
-        text = ""
-    if state["checksum"] != _checksum(key, text):
-        raise InvalidError(
-            "The state was changed after it was saved: its position fails its checksum. "
-            "To go to another step, call seek(step)."
-        )
-    return json.loads(text)
-
-
-def checked_state(key: str, state: Any) -> dict[str, Any]:
-    """A copy in plain values, whatever form a checkpoint gave it."""
-    return pack_state(key, unpack_state(key, state))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Turns, ()
 
 
 class PipelineIterator:
-    """A place in a dataset or stream. Use it from one thread at a time.
+    """A place in a dataset or stream. Threads that share it each get different records.
 
     An error leaves it where it was, so that `next` tries the same record again.
     """
@@ -80,6 +50,8 @@ class PipelineIterator:
 
     _run: Run | None = None
     _source: Generator[Any, None, None]
+    _loaded: Any = None
+    """The position that was last loaded. It tells how the run went, if a mix was reweighted."""
 
     def __iter__(self) -> Self:
         return self
@@ -97,17 +69,26 @@ class PipelineIterator:
         raise NotImplementedError
 
     def seek(self, step: int) -> None:
-        """Go to where a new iterator would be after `step` calls of `next`."""
+        """Go to where the run was, or will be, after `step` calls of `next` from its start.
+
+        That is where a new iterator would be, unless the loaded state reweighted a mix.
+        """
+        raise NotImplementedError
+
+    def locate(self, step: int) -> Any:
+        """As `Dataset.locate`, but for the run that was loaded, whose mix may be reweighted."""
+        raise NotImplementedError
+
+    def read(self, steps: Iterable[int]) -> list[Any]:
+        """As `Dataset.read`, but for the run that was loaded. The iterator stays where it is."""
         raise NotImplementedError
 
     def close(self) -> None:
         """End the threads and processes now. The place is kept, and `next` starts them again."""
         run, self._run = self._run, None
         if run and not run.exiting():
-            try:
-                self._source.close()
-            finally:
-                run.close()
+            # At a fork, a thread that the child lacks may have been inside the generator.
+            run.close(None if run.forked else self._source)
 
     def __enter__(self) -> Self:
         return self
@@ -124,6 +105,7 @@ class DatasetIterator(ListCursor, PipelineIterator):
         super().__init__()
         node.refresh()
         self._origin = node
+        self._turns = _Turns()
         self._go(node, 0)
 
     def _go(self, node: Node, index: int) -> None:
@@ -132,7 +114,19 @@ class DatasetIterator(ListCursor, PipelineIterator):
         self._first, self._items, self._taken = index, [], 0
         self.exhausted = False
 
+    if not TYPE_CHECKING and not engine.COMPILED:
+
+        def __next__(self) -> Any:
+            # Only the compiled cursor takes a record with no chance for another thread to cut in.
+            with self._turns.lock():
+                return super().__next__()
+
     def _refill(self) -> None:
+        with self._turns.lock():
+            if self._taken >= len(self._items):  # or another thread has just refilled it
+                self._read_chunk()
+
+    def _read_chunk(self) -> None:
         node = self._node
         self._first, self._items, self._taken = self._first + self._taken, [], 0
         if self._run is None or self._run.forked:
@@ -152,19 +146,45 @@ class DatasetIterator(ListCursor, PipelineIterator):
         return pack_state(self._origin.state_key, self._node.save(self._first + self._taken))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._go(*self._origin.restore(unpack_state(self._origin.state_key, state)))
+        from recordio.pipeline import history
+
+        position = history.accepted(self._origin, state)["position"]
+        with self._turns.lock():
+            self._go(*self._origin.restore(position))
+            self._loaded = position
 
     def seek(self, step: int) -> None:
-        step = whole_number("step", step)
-        if step > self._origin.end:
-            raise PositionError(f"Can't seek to step {step} of {self._origin.end}.")
-        self._go(self._origin, step)
+        from recordio.pipeline import history
+
+        position = history.position_at(self._origin, self._loaded, whole_number("step", step))
+        with self._turns.lock():
+            self._go(*self._origin.restore(position))
+
+    def locate(self, step: int) -> Any:
+        from recordio.pipeline.history import PastRun
+
+        past = PastRun(self._origin, self._loaded)
+        steps = np.array([position_of(step, past.node.end)], np.int64)
+        return past.node.locate(Rows(past.known(steps)))
+
+    def read(self, steps: Iterable[int]) -> list[Any]:
+        from recordio.pipeline.history import PastRun
+
+        past = PastRun(self._origin, self._loaded)
+        if not len(positions := positions_of(steps, past.node.end)):
+            return []
+        with closing(Run()) as run:
+            records, failures = past.node.start(Rows(past.known(positions)), run)()
+        if failures:
+            raise failures[min(failures)].error
+        return records
 
 
 class StreamIterator(PipelineIterator):
     def __init__(self, step: Step) -> None:
         step.refresh()
         self._step = step
+        self._turns = _Turns()
         self._go(None)
 
     def _go(self, state: Any) -> None:
@@ -173,36 +193,52 @@ class StreamIterator(PipelineIterator):
         self._ended = self.exhausted = False
 
     def __next__(self) -> Any:
-        if self._ended:
-            raise StopIteration
-        run = self._run
-        if run is None or run.forked:
-            self.close()
-            run = Run()
-            self._source, self._run = self._step.stream(run, self._state), run
-        try:
-            record, self._state = next(self._source)
-        except BaseException as error:
-            if isinstance(error, StopIteration):
-                self._ended, self.exhausted = True, not run.limited
-            self.close()
-            raise
-        return record
+        with self._turns.lock():
+            if self._ended:
+                raise StopIteration
+            run = self._run
+            if run is None or run.forked:
+                self.close()
+                run = Run()
+                self._source, self._run = self._step.stream(run, self._state), run
+            try:
+                record, self._state = next(self._source)
+            except BaseException as error:
+                if isinstance(error, StopIteration):
+                    self._ended, self.exhausted = True, not run.limited
+                self.close()
+                raise
+            return record
 
     def state_dict(self) -> dict[str, Any]:
         key, position = self._step.state_key, self._state
         if position is None:
             # A dataset that shares this stream's states must be able to load the first one too.
             shared = (s for s in self._step.walk() if isinstance(s, Node) and s.state_key == key)
-            position = next((node.save(0) for node in shared), None)
+            return pack_state(key, next((node.save(0) for node in shared), None))
         return pack_state(key, position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._go(unpack_state(self._step.state_key, state))
+        from recordio.pipeline import history
+
+        position = history.accepted(self._step, state)["position"]
+        with self._turns.lock():
+            self._go(position)
+            self._loaded = position
 
     def seek(self, step: int) -> None:
+        from recordio.pipeline import history
+
         step = whole_number("step", step)
-        self._go(None)
-        for done in range(step):
-            if next(self, self) is self:
-                raise PositionError(f"Can't seek to step {step} of {done}.")
+        position, first = history.nearest_before(self._step, self._loaded, step)
+        with self._turns.lock():
+            self._go(position)
+            for done in range(first, step):
+                if next(self, self) is self:
+                    raise PositionError(f"Can't seek to step {step} of {done}.")
+
+    def locate(self, step: int) -> Any:
+        refuse_stream(self._step, "locate()")
+
+    def read(self, steps: Iterable[int]) -> list[Any]:
+        refuse_stream(self._step, "read()")

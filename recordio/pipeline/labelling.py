@@ -1,26 +1,35 @@
 """What a mix adds to each source's records: the source's name, and the fields that it lacks."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from recordio.errors import InvalidError
+from recordio.identity import Composed
 from recordio.pipeline.collation import collate
 from recordio.pipeline.fields import Path, describe
 from recordio.pipeline.mapping import Map, Mapper, StreamMap
 from recordio.pipeline.memory_cache import copied
-from recordio.pipeline.nesting import Name, path_in, with_field
+from recordio.pipeline.nesting import Draft, Name, path_in
 from recordio.pipeline.nodes import Node, Rows
 from recordio.pipeline.steps import Step, lazy
 from recordio.pipeline.tasks import Task
 
 
-class Label:
-    def __init__(self, source: str, source_key: Name | None, fill: Mapping[str, Any]) -> None:
+class Label(Composed):
+    def __init__(self, source: str, source_key: Name | None, fill: Mapping[Any, Any]) -> None:
+        self.__qualname__ = "Label"  # the origins of caches and views hold this name
         self._source = source
         self._source_key = source_key
         self._fill = dict(fill)
 
+    def _parts(self) -> Mapping[str, Any]:
+        return {"source_key=": self._source_key, "fill=": self._fill}
+
     def __call__(self, record: Any, make: Callable[[Any], Any] = copied) -> Any:
+        if not isinstance(record, Mapping):
+            first = next(iter(self._fill)) if self._source_key is None else self._source_key
+            self._refuse(path_in(record, first)[0], record)
+        draft = Draft(record)
         if self._source_key is not None:
             path = path_in(record, self._source_key)
             if self._has(record, path):
@@ -28,20 +37,25 @@ class Label:
                     f"The source {self._source!r} already has a field {self._source_key!r}. "
                     "Choose another source_key."
                 )
-            record = with_field(record, path, make(self._source))
+            draft.set(path, make(self._source))
+        changed = self._source_key is not None
         for name, value in self._fill.items():
-            path = path_in(record, name)
-            if not self._has(record, path):
-                record = with_field(record, path, make(value))
-        return record
+            path = path_in(draft.record, name)
+            if not self._has(draft.record, path):
+                draft.set(path, make(value))
+                changed = True
+        return draft.record if changed else record
+
+    def _refuse(self, key: Any, holder: Any) -> NoReturn:
+        raise InvalidError(
+            f"mix() can add {key!r} only to a dict, and in the source {self._source!r} "
+            f"the value that would hold it is {describe(holder)}."
+        )
 
     def _has(self, value: Any, path: Path) -> bool:
         for key in path:
             if not isinstance(value, Mapping):
-                raise InvalidError(
-                    f"mix() can add {key!r} only to a dict, and in the source {self._source!r} "
-                    f"the value that would hold it is {describe(value)}."
-                )
+                self._refuse(key, value)
             if key not in value:
                 return False
             value = value[key]

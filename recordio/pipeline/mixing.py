@@ -11,15 +11,17 @@ import numpy as np
 from recordio.arguments import one_of
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.chain import Chain, Stream, checked_seed, wrap
+from recordio.pipeline.concatenating import shared_spec
 from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.draws import WHOLE, Schedule, Shares, drawn_sources, draws_among, without
-from recordio.pipeline.joining import shared_spec
+from recordio.pipeline.graph import rewritten, uses
 from recordio.pipeline.labelling import Label, labelled
 from recordio.pipeline.nesting import checked_names
 from recordio.pipeline.nodes import NEVER, Node, Reshuffle, Rows
 from recordio.pipeline.routing import Route, Router
 from recordio.pipeline.sources import steps_of
 from recordio.pipeline.steps import Items, Run, Step, digest, lazy
+from recordio.reading.source import Positions
 
 MOST_SOURCES = 1000
 _DRAWS_AT_ONCE = 1024
@@ -56,24 +58,60 @@ class _Recipe(NamedTuple):
         return (any if self.stop == "all" else all)(inputs[source].endless for source in drawn)
 
 
+class Period(NamedTuple):
+    """A stretch of a run under one set of shares. `taken` is each source's place at its start."""
+
+    shares: Shares
+    taken: tuple[int, ...]
+
+    @classmethod
+    def of(cls, shares: Any, taken: Any) -> "Period":
+        """From a saved state, whose tuples have become lists."""
+        return cls(shares and tuple(shares), tuple(taken))
+
+    @property
+    def start(self) -> int:
+        return sum(self.taken)
+
+
 class Mix(Router):
-    """A state is a position, the shares, and each source's place when those shares took effect."""
+    """A state is a position, the shares, and each source's place when those shares took effect.
+
+    Restored under other shares, a mix keeps the saved ones in `earlier`, so that it can still
+    tell what the positions before the change held. A state from such a position lists them too.
+    """
 
     name = "mix"
+    reweighted = False
+    """Whether the state last loaded over this mix was from a run that its positions don't match."""
 
     def __init__(self, inputs: Sequence[Node], recipe: _Recipe) -> None:
         super().__init__(*inputs, settings=recipe.settings)
         self.endless = recipe.endless(inputs)
         self.taken = (0,) * len(inputs)
+        self.earlier: tuple[Period, ...] = ()
         self.recipe = recipe
 
-    def _schedule(self, taken: Sequence[int], shares: Shares) -> Schedule:
-        ends = [node.end for node in self.inputs]
-        return Schedule(ends, taken, shares, self.recipe.seed, self.recipe.stop == "all")
+    def _schedule(self, period: Period) -> Schedule:
+        ends, drain = [node.end for node in self.inputs], self.recipe.stop == "all"
+        return Schedule(ends, period.taken, period.shares, self.recipe.seed, drain)
 
     @lazy
     def schedule(self) -> Schedule:
-        return self._schedule(self.taken, self.recipe.shares)
+        return self._schedule(Period(self.recipe.shares, self.taken))
+
+    @lazy
+    def earlier_schedules(self) -> list[Schedule]:
+        return [self._schedule(period) for period in self.earlier]
+
+    @lazy
+    def start_of_shares(self) -> int:
+        return sum(self.taken)
+
+    @property
+    def known_from(self) -> int:
+        """The order of what was consumed before this position wasn't saved."""
+        return self.earlier[0].start if self.earlier else self.start_of_shares
 
     @lazy
     def length(self) -> int | None:
@@ -85,28 +123,48 @@ class Mix(Router):
         shuffles = (node.reshuffle for node in self.inputs if node.reshuffle)
         return next((Reshuffle(how.seed) for how in shuffles), None)
 
-    @property
+    @lazy
     def limited(self) -> bool:
         return any(self.inputs[source].limited for source in self.schedule.ended)
 
     def route(self, rows: Rows) -> Iterator[Route]:
-        sources, places = self.schedule.find(rows.positions)
+        sources, places = self._find(rows.positions)
         for source in np.unique(sources).tolist():
             at = np.flatnonzero(sources == source)
             yield source, at, rows.take(at).moved(places[at])
+
+    def _find(self, positions: Positions) -> tuple[Positions, Positions]:
+        if not self.start_of_shares or positions.min(initial=NEVER) >= self.start_of_shares:
+            return self.schedule.find(positions)
+        sources, places = np.empty_like(positions), np.empty_like(positions)
+        left = np.ones(len(positions), np.bool_)
+        for schedule in (self.schedule, *reversed(self.earlier_schedules)):
+            at = left & (positions >= schedule.start)
+            sources[at], places[at] = schedule.find(positions[at])
+            left &= ~at
+        # The rest can only be wanted as padding, which is masked. Any order serves for that.
+        stops = np.cumsum(self.earlier[0].taken if self.earlier else self.taken)
+        sources[left] = stops.searchsorted(positions[left], "right")
+        places[left] = positions[left] - np.append(0, stops)[sources[left]]
+        return sources, places
 
     @property
     def state_key(self) -> str:
         return self.recipe.state_key(self.inputs)
 
     def save(self, index: int) -> Any:
-        return index, self.recipe.shares, self.taken
+        state = index, self.recipe.shares, self.taken
+        return state if index >= self.start_of_shares else (*state, self.earlier)
 
     def restore(self, state: Any) -> tuple[Node, int]:
-        index, shares, taken = state
+        index, shares, taken, *more = state
+        earlier = [Period.of(*period) for period in more[0]] if more else []
         if self.recipe.changes(shares):
-            taken = self._schedule(taken, shares).taken_at(index).tolist()
-        return Node.restore(self.replace(taken=tuple(taken)), index)
+            earlier = [p for p in (*earlier, Period.of(shares, taken)) if p.start <= index]
+            taken = self._schedule(earlier[-1]).taken_at(index).tolist()
+        # At the start of a run there is nothing to remember.
+        kept = tuple(earlier) if any(taken) else ()
+        return Node.restore(self.replace(taken=tuple(taken), earlier=kept), index)
 
     def spec(self) -> Any:
         return shared_spec(self.inputs)
@@ -160,15 +218,31 @@ class StreamMix(Step):
         return shared_spec(self.inputs)
 
 
+def _mixes_within(step: Step) -> list[Any]:
+    return uses(step, lambda each: isinstance(each, Mix | StreamMix))
+
+
 def shares_within(step: Step) -> tuple[Shares, ...]:
-    return tuple(inner.recipe.shares for inner in step.walk() if isinstance(inner, Mix | StreamMix))
+    return tuple(mix.recipe.shares for mix in _mixes_within(step))
 
 
 def with_shares(step: Step, saved: Iterator[Shares]) -> Step:
     """The step as it was when `shares_within` gave `saved`: the same object, if that is as now."""
-    if isinstance(step, Mix | StreamMix) and step.recipe.changes(shares := next(saved)):
-        step = step.replace(recipe=step.recipe._replace(shares=shares and tuple(shares)))
-    return step.replace(inputs=tuple(with_shares(inner, saved) for inner in step.inputs))
+    earlier: dict[Step, Shares] = {}
+    for mix, listed in zip(_mixes_within(step), saved, strict=True):
+        shares = listed and tuple(listed)
+        if earlier.setdefault(mix, shares) != shares:
+            raise InvalidError(
+                "The state is from two mixes with different weights, where one mix is now used "
+                "twice. Call mix() once for each use."
+            )
+
+    def as_it_was(each: Step, inputs: tuple[Step, ...]) -> Step:
+        if isinstance(each, Mix | StreamMix) and each.recipe.changes(earlier[each]):
+            each = each.replace(recipe=each.recipe._replace(shares=earlier[each]))
+        return each.replace(inputs=inputs)
+
+    return rewritten(step, as_it_was)
 
 
 def _shares_of(names: tuple[str, ...], weights: Any) -> Shares:
@@ -198,8 +272,8 @@ def mix(  # type: ignore[overload-overlap]
     *,
     seed: int = 0,
     stop: Literal["first", "all"] = "first",
-    source_key: str | None = None,
-    fill: Mapping[str, Any] | None = None,
+    source_key: str | tuple[str, ...] | None = None,
+    fill: Mapping[Any, Any] | None = None,
     reweight: bool = False,
 ) -> Dataset: ...
 @overload
@@ -209,8 +283,8 @@ def mix(
     *,
     seed: int = 0,
     stop: Literal["first", "all"] = "first",
-    source_key: str | None = None,
-    fill: Mapping[str, Any] | None = None,
+    source_key: str | tuple[str, ...] | None = None,
+    fill: Mapping[Any, Any] | None = None,
     reweight: bool = False,
 ) -> Stream: ...
 def mix(
@@ -219,8 +293,8 @@ def mix(
     *,
     seed: int = 0,
     stop: Literal["first", "all"] = "first",
-    source_key: str | None = None,
-    fill: Mapping[str, Any] | None = None,
+    source_key: str | tuple[str, ...] | None = None,
+    fill: Mapping[Any, Any] | None = None,
     reweight: bool = False,
 ) -> Dataset | Stream:
     """Draw records from named sources, each in its own order. A mix of datasets is a dataset.

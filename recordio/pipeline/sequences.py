@@ -23,8 +23,9 @@ _AS_DOUBLES = {np.longdouble: "f8", np.clongdouble: "c16"}
 class Indexed(Node):
     name = "source"
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, fingerprint: str | None = None) -> None:
         super().__init__()
+        self.given_fingerprint = fingerprint
         by_row = isinstance(data, Mapping)
         self._data = data = _columns(data) if by_row else data
         self._get = row_reader(data) if by_row else partial(operator.getitem, data)
@@ -49,7 +50,9 @@ class Indexed(Node):
 
     @lazy
     def fingerprint(self) -> str:
-        """From a sample of the records, where reading them costs nothing."""
+        """The user's, or else from a sample of the records, where reading them costs nothing."""
+        if self.given_fingerprint is not None:
+            return digest(self.name, self._length, {"fingerprint": self.given_fingerprint})
         if not self._in_memory:
             return digest(self.name, self._length)
         last = self._length - 1

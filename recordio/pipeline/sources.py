@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, cast, overload
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.chain import Chain, Stream, wrap
+from recordio.pipeline.chain import Chain, Stream, checked_text, wrap
 from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.refusals import refuse_stream
@@ -24,13 +24,19 @@ def stream(generator_function: Callable[[], Iterable[Any]]) -> Stream:
     return Stream(Generated(generator_function))
 
 
-def source(sequence: Any) -> Dataset:
-    """A dataset over anything with a length and integer indexing, or a dict of arrays by row."""
+def source(sequence: Any, *, fingerprint: str | None = None) -> Dataset:
+    """A dataset over anything with a length and integer indexing, or a dict of arrays by row.
+
+    `fingerprint` is text that you change whenever the records change. Saved states, caches and
+    views then know the data by it and its length, and not by looking at the records.
+    """
     from recordio.pipeline.sequences import Indexed
 
     if isinstance(sequence, Stream):
         refuse_stream(sequence._step, "source()")
     if isinstance(sequence, Dataset):
+        if fingerprint is not None:
+            raise InvalidError("A recordio dataset knows its own data, and takes no fingerprint=.")
         return type(sequence)(sequence._step)
     if isinstance(sequence, str | bytes):
         raise InvalidTypeError("source() takes a sequence of records. For a path, use open().")
@@ -42,7 +48,7 @@ def source(sequence: Any) -> Dataset:
             f"source() needs a length and indexing, which this {type(sequence).__name__} lacks. "
             "For a generator function, use recordio.stream()."
         )
-    return Dataset(Indexed(sequence))
+    return Dataset(Indexed(sequence, checked_text("fingerprint", fingerprint)))
 
 
 def steps_of(call: str, inputs: Iterable[Any]) -> list[Any]:
@@ -87,7 +93,7 @@ def concat(*inputs: Dataset) -> Dataset: ...  # type: ignore[overload-overlap]
 def concat(*inputs: Dataset | Stream) -> Stream: ...
 def concat(*inputs: Dataset | Stream) -> Dataset | Stream:
     """The records of each input in turn."""
-    from recordio.pipeline.joining import Concat, StreamConcat
+    from recordio.pipeline.concatenating import Concat, StreamConcat
 
     steps = steps_of("concat()", inputs)
     if any(step.endless and getattr(step, "length", None) is None for step in steps[:-1]):

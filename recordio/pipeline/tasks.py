@@ -41,7 +41,7 @@ class Worker:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        context = task.setup() if task.setup else None
+        context = None if task.setup is None else task.setup()
         self._context = () if context is None else (context,)
 
     def apply(self, call: Call) -> Any:
@@ -64,5 +64,5 @@ class Worker:
         pass
 
     def close(self) -> None:
-        if self._task.teardown:
+        if self._task.teardown is not None:
             self._task.teardown(*self._context)

@@ -1,15 +1,19 @@
 """`where`: a filter that is evaluated once."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from recordio.errors import InvalidError
+from recordio.pipeline.cautions import warn
 from recordio.pipeline.folders import Folder, origin_of, records_of
 from recordio.pipeline.indexing import positions_of
+from recordio.pipeline.ingredients import identity_of_steps
 from recordio.pipeline.mapping import Map, Mapper
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.steps import Run, digest, function_name
@@ -24,6 +28,7 @@ def matching_positions(
     node: Node,
     predicate: Callable[[Any], Any],
     path: str | os.PathLike[str] | None,
+    key: str | None,
     threads: int | None,
     processes: int | None,
 ) -> Positions:
@@ -43,7 +48,9 @@ def matching_positions(
     if path is None:
         return evaluate()
     origin = digest(origin_of(node), name)
-    source, saved_origin = Folder(path, "recordio view").load_or_write(pieces, lambda: origin)
+    folder = Folder(path, "recordio view", key)
+    identity = partial(identity_of_steps, node, predicate=predicate)
+    source, saved_origin = folder.load_or_write(pieces, lambda: origin, identity)
     with closing(source):
         if saved_origin != origin:
             raise InvalidError(
@@ -51,4 +58,19 @@ def matching_positions(
                 "another name. Delete it, or use another path."
             )
         saved = [np.empty(0, np.int64), *records_of(Stored(source))]
-    return positions_of(np.concatenate(saved), node.end)
+    positions = positions_of(np.concatenate(saved), node.end)
+    if not (changed := folder.changed_parts(identity)):
+        return positions
+    # The difference may not matter, so refusing would be wrong. Reading the records settles it.
+    fresh = evaluate()
+    same = np.array_equal(fresh, positions)
+    message = (
+        f"The view {folder.path} was saved with other functions or values, so the records were "
+        f"read again, and {'the same ones' if same else 'others'} match now. What differs: "
+        f"{changed}. The saved view is left as it is. To save a new one, delete it or pass key=."
+    )
+    if same:
+        logging.getLogger("recordio").warning("%s", message)
+    else:
+        warn(message)
+    return fresh
