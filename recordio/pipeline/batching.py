@@ -85,6 +85,7 @@ class Batch(Node):
     """
 
     name = "batch"
+    frames = 5
 
     def __init__(self, parent: Node, size: int, drop: bool, collator: Collator) -> None:
         super().__init__(parent, settings=(size, drop))

@@ -112,7 +112,9 @@ def shared_spec(inputs: Sequence[Step]) -> Any:
     """The spec that covers all these steps' records, if they have any."""
 
     def passes_on(step: Step) -> bool:
-        return isinstance(step, Concat | StreamConcat | Select)
+        if step.name in ("concat", "mix") or isinstance(step, Select):
+            return True
+        return step.same_records and type(step).spec is Step.spec
 
     def filled(steps: Sequence[Step]) -> list[Step]:
         return [step for step in steps if getattr(step, "length", None) != 0]

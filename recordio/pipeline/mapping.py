@@ -1,7 +1,7 @@
 """`map`, for datasets and for streams."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,7 @@ _GROUP = 8
 _MOST_BYTES = 32 << 20
 _PART_BYTES = 8 << 20
 _FEW_ROWS = 4
+_ROWS_TO_A_WEIGHING = 128
 
 
 class Mapper:
@@ -63,8 +64,6 @@ class Mapper:
         self.skip_log = CappedSkipLog(cap) if skips else None
 
     def begin(self, calls: list[Call], run: Run) -> Callable[[], list[Any]]:
-        if not self.workers:
-            return lambda: self._inline(run)(calls)
         return self.on_worker(lambda worker: worker(calls), run)
 
     def on_worker(self, work: Work, run: Run) -> Callable[[], Any]:
@@ -74,7 +73,7 @@ class Mapper:
     def _pool(self) -> Pool:
         return Pool(self.task, self.workers, self.in_processes)
 
-    def _inline(self, run: Run) -> Worker:
+    def inline(self, run: Run) -> Worker:
         return run.hold(self, lambda: Worker(self.task))
 
     def in_order(
@@ -82,7 +81,7 @@ class Mapper:
     ) -> Generator[tuple[Any, Any], None, None]:
         """Each call's result, with the tag that came with it. Few calls are made ahead."""
         if not self.workers:
-            apply = self._inline(run).apply
+            apply = self.inline(run).apply
             for call, tag in calls:
                 yield apply(call), tag
             return
@@ -128,6 +127,7 @@ class Map(InPlace):
     frames = 3
     _weight: int | None = None
     """The bytes in one of the input's records, lately. It decides only how they are read."""
+    _unweighed = 0
 
     def __init__(self, parent: Node, mapper: Mapper) -> None:
         super().__init__(parent, mapper.task.name)
@@ -198,45 +198,53 @@ class Map(InPlace):
                 part = self._next_part(rows, done)
                 reading.append(self.parent.start(part, run))
             begun.append(self._submit(current, fetched, run))
-            if not self.mapper.workers:
-                begun[-1] = _finished(begun[-1])
-            elif len(begun) > 1:
+            if len(begun) > 1:
                 begun[-2] = _finished(begun[-2])
         return partial(_joined, begun)
 
     def _weigh(self, records: list[Any]) -> None:
+        self._unweighed = 0
         # It falls slowly, since one record says little of the others.
         self._weight = max(weight_of(records[-1]), (self._weight or 0) * 7 // 8)
 
-    def _calls(self, rows: Rows, fetched: Fetched) -> tuple[list[int], list[Call]]:
-        """The rows that have a record, and the call for each."""
-        records, failures = fetched
-        keys, rank = rows.each(), self.rank
-        good = [row for row in range(len(records)) if row not in failures]
-        return good, [(records[row], keys[row][0], keys[row][1], rank) for row in good]
-
     def _submit(self, rows: Rows, fetched: Fetched, run: Run) -> Pending:
-        if len(rows.positions) > _FEW_ROWS:
-            self._weigh(fetched[0])
+        records = fetched[0]
+        self._unweighed += len(records)
+        if self._unweighed >= _ROWS_TO_A_WEIGHING:
+            self._weigh(records)
         good, calls = self._calls(rows, fetched)
-        workers = self.mapper.workers
-        size = max(len(calls) // (4 * workers) if workers else len(calls), 1)
+        if not (workers := self.mapper.workers):
+            self._place(rows, fetched, good, self.mapper.inline(run)(calls) if calls else [])
+            return lambda: fetched
+        size = max(len(calls) // (4 * workers), 1)
         waits = [self.mapper.begin(calls[at : at + size], run) for at in range(0, len(calls), size)]
-        return lambda: self._placed(rows, fetched, good, [r for wait in waits for r in wait()])
+        return lambda: self._place(rows, fetched, good, [r for wait in waits for r in wait()])
 
     def _work(self, rows: Rows, run: Run, worker: Callable[[list[Call]], list[Any]]) -> Fetched:
         fetched = self.parent.start(rows, run)()
         self._weigh(fetched[0])
         good, calls = self._calls(rows, fetched)
-        return self._placed(rows, fetched, good, worker(calls) if calls else [])
+        return self._place(rows, fetched, good, worker(calls) if calls else [])
 
-    def _placed(self, rows: Rows, fetched: Fetched, good: list[int], results: list[Any]) -> Fetched:
+    def _calls(self, rows: Rows, fetched: Fetched) -> tuple[Sequence[int], list[Call]]:
+        """The rows that have a record, and the call for each."""
+        records, failures = fetched
+        keys, rank = rows.each(), self.rank
+        good: Sequence[int] = range(len(records))
+        if failures:
+            good = [row for row in good if row not in failures]
+        return good, [(records[row], keys[row][0], keys[row][1], rank) for row in good]
+
+    def _place(
+        self, rows: Rows, fetched: Fetched, good: Sequence[int], results: list[Any]
+    ) -> Fetched:
+        """Put each result in its record's place."""
         records, failures = fetched
         for row, result in zip(good, results, strict=True):
             records[row] = result
             if type(result) is Raised:
                 failures[row] = self._failure(result, rows.take([row]))
-        return records, failures
+        return fetched
 
     def _failure(self, raised: Raised, row: Rows) -> Failure:
         # Known by its origin, a bad record counts once however many epochs meet it.

@@ -155,6 +155,7 @@ class _Reader:
 
 class StreamCache(_InMemory):
     same_records = True
+    frames = 6
     _filling: _Filling
 
     def __init__(self, parent: Step) -> None:

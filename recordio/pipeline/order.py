@@ -95,7 +95,10 @@ class Select(Reorder):
         return self.parent.plan(inner if inner.step == 1 else as_rows(inner))
 
     def spec(self) -> Any:
-        return spec_of(self.parent)
+        source = self.parent
+        while isinstance(source, Select):  # in a loop, as there may be any number of slices
+            source = source.inputs[0]
+        return spec_of(source)
 
 
 def _shuffle_again(rows: Rows, length: int, how: Reshuffle) -> Positions:

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from recordio.errors import command_message
+
 # A zeroed stretch can hold millions of records.
 _MOST_WARNINGS = 20
 
@@ -28,7 +30,7 @@ class SkipLog:
         if len(self.errors) <= _MOST_WARNINGS:
             last = len(self.errors) == _MOST_WARNINGS
             more = "\nFurther ones are only listed, in the dataset's `skipped`." if last else ""
-            what = str(error).replace(', or open with on_error="skip"', "")
+            what = command_message(error)  # without the advice to skip
             warnings.warn(f"Skipped a damaged record: {what}{more}", RuntimeWarning, stacklevel=2)
 
 

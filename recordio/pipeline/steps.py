@@ -220,24 +220,26 @@ class Step:
     """The Python calls that a read nests in this step."""
     splices = False
     """Whether it only cuts or joins runs of records, so that a nest of them is read as one."""
-    has_workers = False
-    height = 0
+    height: int
     """The steps on the longest way down to a source."""
 
     def __init__(self, *inputs: "Step", settings: tuple[Any, ...] = ()) -> None:
         self.inputs: tuple[Any, ...] = inputs
         self.settings = settings
-        self.endless: bool = any(step.endless for step in inputs)
-        self.batched: bool = any(step.batched for step in inputs)
-        self.distributed: bool = self.name == "distribute" or any(s.distributed for s in inputs)
-        self.has_workers = any(step.has_workers for step in inputs)
-        self.height = max((step.height + 1 for step in inputs), default=0)
-        self._check_depth()
-
-    def _check_depth(self) -> None:
-        beneath = (s._beneath if self.splices and s.splices else s._depth for s in self.inputs)
-        self._beneath: int = max(beneath, default=0)
-        self._depth: int = max([self._beneath + self.frames, *(s._depth for s in self.inputs)])
+        self.endless = self.batched = self.has_workers = False
+        self.distributed = self.name == "distribute"
+        height = depth = beneath = 0
+        for step in inputs:
+            self.endless |= step.endless
+            self.batched |= step.batched
+            self.has_workers |= step.has_workers
+            self.distributed |= step.distributed
+            height, depth = max(height, step.height + 1), max(depth, step._depth)
+            beneath = max(beneath, step._beneath if self.splices and step.splices else step._depth)
+        self.height = height
+        # How deep a read nests: from here down, and beneath the splices that this step is one of.
+        self._depth: int = max(depth, beneath + self.frames)
+        self._beneath: int = beneath
         if self._depth > sys.getrecursionlimit() - _SPARE_FRAMES:
             raise InvalidError(
                 f"With this {self.name}() the chain is {self.height:,} steps deep, which is more "
