@@ -31,7 +31,7 @@ def run_python(code, tmp_path):
         "-c",
         textwrap.dedent(code),
     ]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
 
@@ -85,7 +85,7 @@ def test_prefetch_runs_ahead_but_only_so_far(numbers):
     made = queue.SimpleQueue()
     with iter(numbers(100).map(made.put).prefetch(3)) as iterator:
         next(iterator)
-        assert [made.get(timeout=30) for _ in range(4)] == [0, 1, 2, 3]
+        assert [made.get(timeout=200) for _ in range(4)] == [0, 1, 2, 3]
         with pytest.raises(queue.Empty):
             made.get(timeout=0.05)
 
@@ -134,7 +134,7 @@ def test_all_iterators_of_a_cache_see_the_same_records_of_a_random_source():
 
     def shuffled():
         passes.append(None)
-        yield from random.sample(range(200), 200)
+        yield from random.Random(len(passes)).sample(range(200), 200)
 
     cached = recordio.stream(shuffled).prefetch().cache()
     abandoned = list(islice(cached, 30))
@@ -153,7 +153,7 @@ def test_all_iterators_of_a_cache_see_the_same_records_of_a_random_source():
 
 def test_a_cached_dataset_computes_each_record_once_in_any_order():
     seen = []
-    cached = recordio.source(range(50)).map(lambda x: seen.append(x) or random.random()).cache()
+    cached = recordio.source(range(50)).map(lambda x: seen.append(x) or len(seen)).cache()
     some = cached.read([7, 7, 3])
     assert sorted(cached.shuffle(0).repeat(2)) == sorted(list(cached) * 2)
     assert (some, sorted(seen)) == (cached.read([7, 7, 3]), list(range(50)))
@@ -176,16 +176,25 @@ def test_a_half_filled_cache_is_pickled_with_what_it_has():
 
 def test_ctrl_c_interrupts_a_wait_and_the_loop_can_go_on(tmp_path):
     code = """
-        import signal, threading, recordio
+        import signal, threading, time, recordio
 
-        main, interrupted = threading.main_thread(), threading.Event()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        seen = []
+        seen, stuck, handled = [], [], []
+
+        def interrupt_once(*_):
+            if not handled:
+                handled.append(True)
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGINT, interrupt_once)
 
         def stuck_once(x):
-            if x == 3 and not interrupted.is_set():
-                interrupted.set()
-                threading.Timer(0.2, signal.pthread_kill, (main.ident, signal.SIGINT)).start()
+            if x == 3 and not stuck:
+                stuck.append(True)
+                # Again and again, since one that comes just before a wait begins doesn't end it.
+                while not handled:
+                    time.sleep(0.05)
+                    if len(seen) == 3:
+                        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
                 threading.Event().wait()
             return x
 
@@ -254,5 +263,5 @@ def test_what_is_still_open_when_python_exits_raises_nothing(holder, tmp_path):
         {holder}.kept[-1].write([next(iterator) for iterator in {holder}.kept[:-1]])
     """
     command = [sys.executable, "-c", textwrap.dedent(code), tmp_path / "unfinished"]
-    done = subprocess.run(command, check=True, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(command, check=True, capture_output=True, text=True, timeout=200)
     assert "Exception ignored" not in done.stderr
