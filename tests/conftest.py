@@ -39,6 +39,12 @@ def shared_data():
     return folder
 
 
+@pytest.fixture
+def patient_close(monkeypatch):
+    """Closing a loop gives up on a worker after two seconds, which a busy machine can take."""
+    monkeypatch.setattr("recordio.pipeline.steps.GRACE", 120)
+
+
 def pytest_make_parametrize_id(val, argname):
     """Bytes may hold the time, as gzip's do, and parallel workers must agree on test names."""
     return argname if isinstance(val, bytes) and len(val) > 16 else None

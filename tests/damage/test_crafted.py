@@ -7,6 +7,8 @@ import pytest
 from support import craft
 
 import recordio
+from recordio import engine
+from recordio.engine.portable import gather as portable_gather
 from recordio.recovery import scanning, spans
 from recordio.storage.files import LocalFile
 
@@ -121,10 +123,34 @@ def test_a_spans_checksum_is_that_of_its_bytes(tmp_path):
         assert sums.of(start, end) == craft.crc(data[start:end])
 
 
-def test_offsets_that_all_name_one_large_frame_take_no_more_memory(tmp_path, little_memory):
+@pytest.fixture
+def one_frame_for_all(tmp_path):
     payloads = [bytes(500_000)] + [b""] * 400
     lies = {"raw_size": 0}
     data = craft.shard(payloads, lies=lies, move=lambda offsets: offsets[:1] * len(offsets))
     (tmp_path / "a.rio").write_bytes(data)
+    return tmp_path / "a.rio"
+
+
+def test_offsets_that_all_name_one_large_frame_take_no_more_memory(
+    one_frame_for_all, little_memory
+):
     with pytest.raises(recordio.CorruptionError):
-        recordio.open(tmp_path / "a.rio").read(range(401))
+        recordio.open(one_frame_for_all).read(range(401))
+
+
+@pytest.mark.skipif(engine.COMPILED, reason="only the portable engine's sums can be counted")
+def test_offsets_that_all_name_one_large_frame_have_it_summed_once(one_frame_for_all, monkeypatch):
+    """With no compiler the sum is plain Python, and once for each offset would take minutes."""
+    summed, most = 0, 2 * one_frame_for_all.stat().st_size
+
+    def counting(data, crc=0, real=portable_gather.crc32c):
+        nonlocal summed
+        summed += len(data)
+        assert summed < most
+        return real(data, crc)
+
+    monkeypatch.setattr(portable_gather, "crc32c", counting)
+    with pytest.raises(recordio.CorruptionError, match="record 1 "):
+        recordio.open(one_frame_for_all).read(range(401))
+    assert summed >= 500_000

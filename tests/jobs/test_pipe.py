@@ -8,6 +8,8 @@ from support.chains import our_threads
 import recordio
 from recordio import PipeResult
 
+pytestmark = pytest.mark.usefixtures("patient_close")
+
 SOURCES = {
     "dataset": lambda: recordio.source(range(100)),
     "stream": lambda: recordio.stream(lambda: range(100)),

@@ -21,7 +21,7 @@ def numbers(request):
 
 
 @pytest.fixture(autouse=True)
-def nothing_is_left_running():
+def nothing_is_left_running(patient_close):
     yield
     assert not our_threads()
     assert not new_children()

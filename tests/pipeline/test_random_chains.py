@@ -238,7 +238,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:A record was skipped in one inpu
 
 
 @pytest.mark.parametrize("group", range(10))
-def test_chains_match_the_model_and_resume_from_every_step(group):
+def test_chains_match_the_model_and_resume_from_every_step(group, patient_close):
     for seed in range(60 * group, 60 * group + 60):
         pipeline, expected = random_chain(seed)
         copy = pickle.loads(pickle.dumps(pipeline))

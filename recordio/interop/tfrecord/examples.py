@@ -73,7 +73,8 @@ class ExampleDecoder(Decoder):
 
     def __init__(self, columns: Sequence[str] | None, defaults: Mapping[str, Any]) -> None:
         self._columns = None if columns is None else dict.fromkeys(columns)
-        self._defaults = {k: v for k, v in defaults.items() if columns is None or k in columns}
+        wanted = defaults if self._columns is None else self._columns
+        self._defaults = {name: value for name, value in defaults.items() if name in wanted}
         self._names = list(self._columns or ())
 
     def decode(self, payload: bytes | memoryview) -> Any:
