@@ -145,7 +145,7 @@ class SpareThreads:
         self._process = os.getpid()
         self._ended = False
 
-    def submit(self, function: Callable[..., Result], *args: Any) -> Any:
+    def submit(self, function: Callable[..., Result], *args: Any) -> Job[Result] | None:
         """None if it is left to the caller. Then all earlier calls are over."""
         if self._ended or self._exiting() or self._process != os.getpid():
             return None

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.pipeline.concatenating import Concat, StreamConcat, shared_spec
 from recordio.pipeline.droughts import MANY_DROPPED, warn_of_dropping
 from recordio.pipeline.gaps import GAP, may_skip, untraceable, with_gaps
 from recordio.pipeline.nodes import Fetched, Node, Pending, Rows
@@ -15,8 +14,6 @@ from recordio.pipeline.skipping import Failure
 from recordio.pipeline.specs import spec_of
 from recordio.pipeline.steps import Items, Run, Step, lazy
 from recordio.reading.source import Positions
-
-__all__ = ["Concat", "StreamConcat", "StreamZip", "Zip", "shared_spec"]
 
 Names = tuple[str, ...]
 

@@ -28,9 +28,12 @@ class Select(Reorder):
     name = "select"
 
     def __init__(self, parent: Node, key: slice | Positions) -> None:
-        self._forwards = isinstance(key, slice) and (key.step or 1) > 0 and self.name == "select"
+        self._shortens = False
+        """Whether `parent` and `move` may reach past the input, to what that is a slice of."""
         if isinstance(key, slice):
-            self.splices = self._forwards and key.step in (None, 1) and not parent.endless
+            # A limit shares its input's states, and `Windows` reorders its input through `[:]`.
+            self._shortens = (key.step or 1) > 0 and self.name == "select" and key != slice(None)
+            self.splices = self._shortens and key.step in (None, 1) and not parent.endless
             super().__init__(parent, key.start, key.stop, key.step)
         else:
             super().__init__(parent, hashlib.sha256(key.astype("<i8").data).hexdigest()[:32])
@@ -44,7 +47,7 @@ class Select(Reorder):
         if not isinstance(self._key, slice):
             return parent, self._key
         picked = range(parent.end)
-        if self._forwards and isinstance(parent, Select) and parent.splices:
+        if self._shortens and isinstance(parent, Select) and parent.splices:
             parent, inner = parent._reach
             assert isinstance(inner, range)
             picked = inner
@@ -56,7 +59,7 @@ class Select(Reorder):
 
     @lazy
     def parent(self) -> Node:
-        return self._reach[0] if self._forwards else cast(Node, self.inputs[0])
+        return self._reach[0] if self._shortens else cast(Node, self.inputs[0])
 
     @lazy
     def picked(self) -> range | Positions:

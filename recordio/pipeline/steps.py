@@ -14,7 +14,7 @@ import numpy as np
 
 from recordio import threads
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.graph import downwards, upwards, uses
+from recordio.pipeline.graph import downwards, upwards
 from recordio.pipeline.skipping import SkipLog
 
 Value = TypeVar("Value")
@@ -275,8 +275,8 @@ class Step:
         """Let go of files. A later read opens them again."""
 
     def walk(self) -> Iterator["Step"]:
-        """This step and all beneath it."""
-        return iter(uses(self, lambda step: True))
+        """This step and all beneath it, each once."""
+        return downwards(self)
 
     def forget(self) -> None:
         for name in list(vars(self)):
@@ -284,7 +284,7 @@ class Step:
                 vars(self).pop(name, None)
 
     def refresh(self) -> None:
-        steps = list(downwards(self))
+        steps = list(self.walk())
         if any(step.volatile for step in steps):
             for step in steps:
                 step.forget()
