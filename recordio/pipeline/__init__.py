@@ -19,6 +19,9 @@ A step's `name` and `settings` make its repr and its `fingerprint`. A saved stat
 `state_key` is the same. Users keep states for good, so names, settings and the layout of a state
 must never change: tests/pipeline/test_saved_states.py pins them.
 
+What a fingerprint leaves out, such as a function's code, is listed for each step in ingredients.py,
+so that caches and views notice a change. history.py finds a step of the run that a state is from.
+
 A `Run` holds what lasts for one iteration: the epoch, and the threads.
 workers.py shares the steps of one pipeline among the processes of a data loader.
 """
