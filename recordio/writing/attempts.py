@@ -53,7 +53,7 @@ class Attempts:
     def _identity(self) -> Identity | None:
         """Nothing but a name can tell that two runs are one job, as their inputs are unknown."""
         place = place_of(self._path, self._options.get("storage_options"))
-        return Identity(place, self._job_name, [self._split], "write") if self._job_name else None
+        return Identity(place, "write", self._job_name, [self._split]) if self._job_name else None
 
     def _published(self) -> int | None:
         """The records that an earlier run of this job published."""

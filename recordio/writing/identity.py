@@ -11,7 +11,7 @@ call, made again after it has returned, is a new job.
 import hashlib
 import logging
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
@@ -31,6 +31,8 @@ class Home(Protocol):
     def splits(self) -> dict[str, SplitEntry]: ...
 
     def open_shard(self, entry: ShardEntry) -> File: ...
+
+    def note_names(self) -> list[str]: ...
 
     def read_note(self, name: str) -> bytes | None: ...
 
@@ -72,9 +74,14 @@ def _files(split: SplitEntry | None) -> dict[str, ShardEntry]:
 class Identity:
     """`inputs` is a digest of whatever decides the job's records, as far as its caller knows."""
 
-    def __init__(self, home: Home, name: str | None, splits: Iterable[str], inputs: str) -> None:
-        self.home, self.name, self.inputs = home, name, inputs
-        self._note = f"job-{short_digest(name, None if name else inputs, sorted(splits))}.json"
+    def __init__(
+        self, home: Home, tool: str, name: str | None, splits: Iterable[str], inputs: str = ""
+    ) -> None:
+        self.home, self.name, self.inputs = home, name, f"{tool} {inputs}"
+        splits = sorted(splits)
+        self._family = f"job-{tool}-{short_digest(splits)}-"
+        own = f"job-{short_digest(name, splits)}" if name else self._family + short_digest(inputs)
+        self._note = f"{own}.json"
         self._late_note: bytes | None = None
 
     def published(self) -> Outcome | None:
@@ -85,10 +92,27 @@ class Identity:
             return None
         if outcome.inputs != self.inputs:
             raise self.refuse_reuse()
+        self._tidy(outcome)
+        return outcome
+
+    def published_alike(self, is_ours: Callable[[Outcome], bool]) -> Outcome | None:
+        """What a killed run of this tool published, if it proves to be this job's records.
+
+        A job's inputs can seem changed when they aren't, as when a file was only touched.
+        """
+        for note in () if self.name else self.home.note_names():
+            if note.startswith(self._family) and (text := self.home.read_note(note)):
+                outcome = self._judge(text, self.home.splits())
+                if outcome and is_ours(outcome):
+                    self._note = note
+                    self._tidy(outcome)
+                    return outcome
+        return None
+
+    def _tidy(self, outcome: Outcome) -> None:
         for split, entries in outcome.shards.items():
             self.home.tidy(split, {entry["file"] for entry in entries})
         logging.getLogger("recordio").info("%s already has this job's records.", self.home.path)
-        return outcome
 
     def refuse_reuse(self) -> ExistsError:
         return ExistsError(

@@ -58,7 +58,7 @@ def merge(
         for catalog, split in sources
     ]
     names = [split.name for _, split in sources]
-    identity = Identity(place, job, set(names), short_digest("merge", mode, names, shards))
+    identity = Identity(place, "merge", job, set(names), short_digest(mode, names, shards))
     with identity.running(appends=mode == "append") as outcome:
         if outcome:
             return sum(outcome.records.values())

@@ -15,7 +15,7 @@ from recordio.reading.paths import Path, absolute, plain_path
 from recordio.storage.urls import is_url
 from recordio.writing.identity import Identity, checked_job, short_digest
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
-from recordio.writing.part_sets import PartSet
+from recordio.writing.part_sets import PartSet, publish_once
 from recordio.writing.places import place_of
 from recordio.writing.publishing import refuse_existing
 from recordio.writing.running import Workers
@@ -61,7 +61,7 @@ def write_parts(
     options = {"threads": 1, **options} if processes > 1 else options
 
     place = place_of(path, options.get("storage_options"))
-    identity = Identity(place, job, [split], short_digest("write_parts", labels))
+    identity = Identity(place, "write_parts", job, [split], short_digest(labels))
     with identity.running(appends=mode == "append") as outcome:
         if not outcome and split in place.splits() and mode == "create":
             raise refuse_existing(place.path, split)
@@ -81,7 +81,7 @@ def write_parts(
             ):
                 # Tasks under way may finish, to spare the rerun.
                 workers.run(lambda number, share, records: advance(share == 1), patient=True)
-            return place.publish_parts([parts.chosen()], identity)[split]
+            return publish_once(place, [parts.chosen()], identity)[split]
 
 
 def _write_part(

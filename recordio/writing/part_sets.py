@@ -4,11 +4,15 @@ A part's work is named TOOL-OWNER-LABEL. The label is a digest of all that decid
 part with the wanted label is right whoever wrote it. The owner says who may remove it.
 """
 
+import itertools
 from collections.abc import Sequence
+from functools import partial
 
+from recordio.writing.comparing import same_payloads
 from recordio.writing.folder import named_shards
-from recordio.writing.identity import short_digest
+from recordio.writing.identity import Identity, Outcome, short_digest
 from recordio.writing.places import Parts, Place
+from recordio.writing.resuming import Finished
 from recordio.writing.workspace import WorkName
 
 _NAMED = "n"
@@ -66,6 +70,26 @@ class PartSet:
         if self._owner.startswith(_NAMED):
             return [name for name in parts if _owner(name) == self._owner]
         return [name for name in parts if not _owner(name).startswith(_NAMED)]
+
+
+def publish_once(place: Place, chosen: Sequence[Parts], job: Identity | None) -> dict[str, int]:
+    """Publish the parts, unless a killed run has appended the same records."""
+    appends = all(parts.mode == "append" for parts in chosen)
+    if job and appends and (outcome := job.published_alike(partial(hold_the_same, place, chosen))):
+        for parts in chosen:
+            place.discard(parts.split, parts.names)
+        return outcome.records
+    return place.publish_parts(chosen, job)
+
+
+def hold_the_same(place: Place, chosen: Sequence[Parts], outcome: Outcome) -> bool:
+    """Whether these finished parts hold the records that were published."""
+    for split, _, names in chosen:
+        works = place.finished_parts(split, names).values()
+        ours = itertools.chain.from_iterable(work.payloads() for work in works)
+        if not same_payloads(ours, Finished(outcome.shards.get(split, [])).payloads(place)):
+            return False
+    return True
 
 
 def _owner(name: WorkName) -> str:

@@ -1,6 +1,5 @@
 """Publishing a split that was written as numbered parts."""
 
-import itertools
 import os
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -9,12 +8,11 @@ from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, NotFoundError
 from recordio.format.names import WORK_FOLDER, check_split_name
 from recordio.reading.paths import Path
-from recordio.writing.comparing import same_payloads
 from recordio.writing.identity import Identity, checked_job
 from recordio.writing.options import COMMIT_MODES, CommitMode
-from recordio.writing.places import LocalPlace, Parts, Place, Work, place_of
+from recordio.writing.part_sets import hold_the_same
+from recordio.writing.places import LocalPlace, Parts, Place, place_of
 from recordio.writing.request import array_kind
-from recordio.writing.resuming import Finished
 from recordio.writing.workspace import Plan
 
 
@@ -38,25 +36,20 @@ def commit(
     place, kind = place_of(path, storage_options), array_kind(job := checked_job(job))
     if isinstance(place, LocalPlace) and not os.path.isdir(place.path):
         raise NotFoundError(f"{place.path} doesn't exist, so it has no parts to commit.")
-    identity = Identity(place, job, [split], "commit")
+    identity = Identity(place, "commit", job, [split])
     with identity.running() as outcome:
         names = [name for name in place.work_names(split) if name.kind == kind]
         works = {name.number: work for name, work in place.finished_parts(split, names).items()}
         if outcome and not names:
             return outcome.records[split]
         _check_parts(place, split, kind, count, [name.number for name in names], works)
-        if outcome and _are_published(place, works.values(), Finished(outcome.shards[split])):
-            place.discard(split, names)  # the whole array was run again
-            return outcome.records[split]
-        if outcome and job:
-            raise identity.refuse_reuse()
-        chosen = commit_mode(mode, (work.plan for work in works.values()))
-        return place.publish_parts([Parts(split, chosen, names)], identity)[split]
-
-
-def _are_published(place: Place, works: Iterable[Work], finished: Finished) -> bool:
-    ours = itertools.chain.from_iterable(work.payloads() for work in works)
-    return same_payloads(ours, finished.payloads(place))
+        chosen = [Parts(split, commit_mode(mode, (work.plan for work in works.values())), names)]
+        if not outcome or not hold_the_same(place, chosen, outcome):
+            if outcome and job:
+                raise identity.refuse_reuse()
+            return place.publish_parts(chosen, identity)[split]
+        place.discard(split, names)  # the whole array was run again
+        return outcome.records[split]
 
 
 def _check_parts(

@@ -85,6 +85,10 @@ class LocalPlace:
         """Where a note is kept, and where it waits while the work folder is removed."""
         return os.path.join(self._work, name), os.path.join(self.path, f".{name}")
 
+    def note_names(self) -> list[str]:
+        with locked(self.path):
+            return [name for name in os.listdir(self._work) if name.endswith(".json")]
+
     def read_note(self, name: str) -> bytes | None:
         for path in filter(os.path.isfile, self._note_paths(name)):
             with suppress(FileNotFoundError):

@@ -24,6 +24,10 @@ class RemotePlace(RemoteFolder):
         name = check_entry(self.path, entry)["file"]
         return RemoteFile(self.store, self.url.child(name), entry["size"])
 
+    def note_names(self) -> list[str]:
+        names = self.store.names(self.url.child(WORK_FOLDER))
+        return [name for name in names if name.endswith(".json")]
+
     def read_note(self, name: str) -> bytes | None:
         return self.store.read_all(self.url.child(WORK_FOLDER).child(name), MAX_INDEX_SIZE)[0]
 

@@ -30,7 +30,7 @@ class Request(NamedTuple):
 
     def identity(self) -> Identity | None:
         """A writer with no name needs no note: the index and its records show that it finished."""
-        return Identity(self.place, self.job, [self.split], "write") if self.job else None
+        return Identity(self.place, "write", self.job, [self.split]) if self.job else None
 
     def begin(self, old: SplitEntry | None, generation: int) -> tuple[Plan, WriteOptions]:
         """The plan and the options for new work."""

@@ -69,6 +69,11 @@ class Series:
     def _store(self, records: list[bytes], payloads: list[bytes], compressed: bytes) -> None:
         plan = self._workspace.plan
         if records and plan.mode == FINISHED:
+            if plan.job:
+                raise InvalidError(
+                    f"There is nothing to resume: job {plan.job!r} is already published, with "
+                    f"{plan.published} records. Skip `writer.resumed`, or use another name."
+                )
             # These may be another job's, whose first records were skipped in error.
             raise InvalidError(
                 f"There is nothing to resume: the last writer of split {plan.split!r} finished, "

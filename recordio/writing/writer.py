@@ -29,7 +29,7 @@ from recordio.writing.workspace import FINISHED, WorkName
 _BATCH_SIZE = 2**20
 _COST_PER_RECORD = 16
 
-_writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
+_writers: "weakref.WeakValueDictionary[int, Writer]" = weakref.WeakValueDictionary()
 
 
 class ShardOptions(TypedDict, total=False):
@@ -70,9 +70,9 @@ class Writer:
     resumed: int
     """How many records were already safe when this writer started. Skip that many."""
 
-    _records: Any = None
+    _all_records: Any = None
     """All of them, if `write` made this writer."""
-    _kind: str | None = None
+    _work_kind: str | None = None
     """Of its work, if it writes a part for a job other than a job array."""
 
     def __init__(
@@ -102,10 +102,12 @@ class Writer:
         threads, job = thread_count(threads), checked_job(job)
         split, mode = check_split_name(split), one_of("mode", mode, MODES)
         part = None if part is None else whole_number("part", part)
-        inherited = inherited_metadata(self._path, split, self._records) if metadata is None else {}
+        inherited = (
+            inherited_metadata(self._path, split, self._all_records) if metadata is None else {}
+        )
         given = None
-        if self._records is not None and (mode == "resume" or job):
-            given = Given(self._records)
+        if self._all_records is not None and (mode == "resume" or job):
+            given = Given(self._all_records)
             if mode == "resume" and part is None and not (job or self._lone):
                 given.look_ahead()
         with storage_errors(self._path):
@@ -119,14 +121,14 @@ class Writer:
         self._encode: Callable[[Any], bytes] = self._encode_first
         self._stored_as_is: type | None = None
         self._state, self._pid = "open", os.getpid()
-        _writers.add(self)
+        _writers[id(self)] = self
         self._stored = self.resumed = workspace.plan.published
         if mode == "resume":
             with self._storing():
                 self._stored = self.resumed = self.resumed + self._series.resume()
 
     def _start(self, request: Request, part: int | None) -> Job:
-        place, kind = request.place, self._kind or array_kind(request.job)
+        place, kind = request.place, self._work_kind or array_kind(request.job)
         if isinstance(place, LocalPlace):
             if part is not None:
                 return PartJob(request, kind, part)
@@ -284,7 +286,7 @@ class Writer:
 
 def _disarm_inherited() -> None:
     """A forked child's records would wait in a batch that is never stored, so refuse the first."""
-    for writer in _writers:
+    for writer in _writers.values():
         writer._room = 0
 
 
@@ -295,14 +297,14 @@ class InnerWriter(Writer):
     """A writer that the library makes itself, and so can tell more than a user does."""
 
     def __init__(self, records: Any, kind: str | None, *arguments: Any, **options: Any) -> None:
-        self._records, self._kind = records, kind
+        self._all_records, self._work_kind = records, kind
         super().__init__(*arguments, **options)
 
     def write_all(self) -> int:
         """Write the records that aren't safe yet, publish them all, and give their count."""
         with self:
             given = self._job.request.given
-            remaining = given.records() if given else self._records
+            remaining = given.records() if given else self._all_records
             if given and self.resumed:
                 self._skip_safe(given, remaining)
             self.write_many(remaining)

@@ -131,6 +131,8 @@ def case_modes_and_empty_input():
         write(4)
     assert write(4, mode="append") == [*range(8), *range(4)]
     assert write(0, mode="overwrite") == []
+    for mode in "overwrite", "append", "create":
+        assert write(4, mode=mode, job="once") == list(range(4))
 
 
 def case_mistakes_are_named_on_the_driver():

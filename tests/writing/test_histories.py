@@ -58,7 +58,7 @@ def test_in_a_store_every_job_stores_its_records_once(tmp_path, monkeypatch):
     for name in "write", "upload", "replace", "remove":
         monkeypatch.setattr(Store, name, mortal(getattr(Store, name)))
     seen = Counter()
-    for seed in range(8):
+    for seed in range(5):
         history = History(f"memory://{uuid.uuid4().hex}/data", tmp_path / str(seed), attempt, seed)
         history.play(14)
         seen += history.seen

@@ -220,6 +220,23 @@ def test_a_conversion_knows_itself_though_its_commit_changed_what_it_reads(tmp_p
     assert len(stored(path)) == 2
 
 
+def test_a_source_that_was_only_touched_is_known_by_its_records(path):
+    with stopped_after_commit():
+        by_convert(path, mode="append")
+    os.utime(path.with_name("in.jsonl"), (0, 0))
+    with pytest.warns(UserWarning, match="have changed"):
+        assert by_convert(path, mode="append") == 2
+    assert (stored(path), list(path.glob(".*"))) == ([1, 2], [])
+
+
+def test_inputs_that_pickle_differently_are_known_by_their_records(path):
+    with stopped_after_commit():
+        by_parts(path, mode="append")
+    for expected in [1, 2], [1, 2, 1, 2]:
+        recordio.write_parts(path, list, [(1,), (2,)], mode="append", processes=1)
+        assert stored(path) == expected
+
+
 def test_a_changed_source_is_a_new_job(path):
     with stopped_after_commit():
         by_convert(path, mode="append")

@@ -91,6 +91,7 @@ def test_class_names_that_disagree_are_pointed_out(tmp_path, path, pets):
         lambda: recordio.write(tmp_path / "a", recordio.concat(*map(recordio.open, both))),
         lambda: recordio.write_parts(tmp_path / "b", recordio.open, both, processes=1),
         lambda: recordio.merge(tmp_path / "c", both),
+        lambda: recordio.convert(path, tmp_path / "pets", mode="append", processes=1),
     ):
         with pytest.warns(UserWarning, match="class names"):
             call()

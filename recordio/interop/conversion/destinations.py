@@ -28,9 +28,10 @@ from recordio.opening import info
 from recordio.reading.paths import absolute
 from recordio.storage import durable
 from recordio.storage.urls import Url, is_url
-from recordio.writing.identity import Identity, short_digest
+from recordio.writing.identity import Identity
 from recordio.writing.merge import copy_shards, sources_of
-from recordio.writing.part_sets import PartSet
+from recordio.writing.origins import warn_of_other_classes
+from recordio.writing.part_sets import PartSet, publish_once
 from recordio.writing.places import LocalPlace, Place, place_of
 from recordio.writing.publishing import refuse_existing
 
@@ -62,7 +63,7 @@ class Job:
         pieces = [piece for source in sources.values() for piece in source.pieces]
         others = [piece for piece in pieces if piece.path != place.path]
         inputs = parts.fingerprint(others, (self.settings, self.selection))
-        return Identity(place, self.job_name, sources, short_digest("convert", inputs))
+        return Identity(place, "convert", self.job_name, sources, inputs)
 
     def check_unchanged(self, sources: dict[str, Source], fingerprint: str) -> None:
         if self.fingerprint(sources) != fingerprint:
@@ -127,6 +128,8 @@ def write_dataset(job: Job) -> dict[str, int]:
                 raise refuse_existing(dest, split)
         if is_url(dest):
             return _warn_of_empty(job.name, _upload_splits(job, sources, place, identity))
+        for split in sources.keys() & existing if mode == "append" else ():
+            warn_of_other_classes(dest, split, [existing[split], sources[split].metadata])
         return _warn_of_empty(job.name, _write_splits(job, sources, identity))
 
 
@@ -179,7 +182,7 @@ def _write_splits(
                     source = job.ordered(sources[own.split], scratch[own.split])
                     importing.write_split(own, source, job.output, job.settings, job.run, "Writing")
                 job.check_unchanged(sources, fingerprint)
-                return place.publish_parts([own.chosen() for own in owns], identity)
+                return publish_once(place, [own.chosen() for own in owns], identity)
             except BAD_INPUT:
                 with suppress(Error):
                     for own in () if is_mendable else owns:
