@@ -25,12 +25,18 @@ Payloads = Iterator[tuple[str, bytes | None]]
 def survivor_payloads(found: Survivor) -> Payloads:
     codec = found.header.description.codec
     for rows in found.frames():
-        for at, word, _ in rows.tolist():
-            payload = found.data[at + FRAME_HEAD : at + FRAME_HEAD + word % COMPRESSED_BIT]
-            if word < COMPRESSED_BIT:
-                yield codec, bytes(payload)
-            elif payload:  # or else it is a journal's mark for the end of a shard
-                yield codec, zstd.decompressor(found.dictionary).expand(payload)
+        starts, compressed = rows[:, 0] + FRAME_HEAD, rows[:, 1] >= COMPRESSED_BIT
+        ends = starts + rows[:, 1] % COMPRESSED_BIT
+        views = map(found.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+        if not compressed.any():
+            yield from zip(itertools.repeat(codec), map(memoryview.tobytes, views))
+            continue
+        expand = zstd.decompressor(found.dictionary).expand
+        for view, is_compressed in zip(views, compressed.tolist(), strict=True):
+            if not is_compressed:
+                yield codec, view.tobytes()
+            elif view:  # or else it is a journal's mark for the end of a shard
+                yield codec, expand(view)
 
 
 def shard_payloads(files: Iterable[File], most: int | None = None) -> Payloads:
@@ -105,12 +111,11 @@ class Given:
 
     def skip(self, records: Iterator[Any], count: int, stored: Payloads) -> tuple[int, int | None]:
         """Pass over `count` records. Gives how many there were, and the first that isn't stored."""
-        skipped, differing = 0, None
-        for record in itertools.islice(records, count):
-            if differing is None:
-                codec, payload = next(stored, ("", None))
-                if payload is not None and payload != self._encoded(record, codec):
-                    differing = skipped
+        skipped, differing, encoded = 0, None, self._encoded
+        known = itertools.chain(stored, itertools.repeat(("", None)))
+        for record, (codec, payload) in zip(itertools.islice(records, count), known, strict=False):
+            if differing is None and payload is not None and payload != encoded(record, codec):
+                differing = skipped
             skipped += 1
         return skipped, differing
 

@@ -122,7 +122,7 @@ def case_modes_and_empty_input():
     def write(count, **options):
         rows = ray.data.range(count, override_num_blocks=4)
         rows.write_datasink(Datasink("data", column="id", **options))
-        assert only_published_files("data")
+        assert "job" in options or only_published_files("data")
         return list(recordio.open("data"))
 
     assert write(8, min_rows_per_part=4) == list(range(8))
@@ -133,6 +133,7 @@ def case_modes_and_empty_input():
     assert write(0, mode="overwrite") == []
     for mode in "overwrite", "append", "create":
         assert write(4, mode=mode, job="once") == list(range(4))
+    assert [name[:4] for name in os.listdir("data/.work")] == ["job-"]
 
 
 def case_mistakes_are_named_on_the_driver():
