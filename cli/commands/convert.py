@@ -49,6 +49,10 @@ def run(
     quoting: source.Quoting = True,
     storage_options: StorageOptions = None,
     mode: Annotated[Mode, typer.Option(help="What to do if it exists.")] = Mode.create,
+    job: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Name this job, so that running it again adds nothing."),
+    ] = None,
     shard_size: Annotated[str | None, typer.Option(help="The most in a shard, as '256MB'.")] = None,
     shard_records: Annotated[int | None, typer.Option(help="The most records in a shard.")] = None,
     compression: Annotated[
@@ -83,6 +87,7 @@ def run(
         dest,
         split,
         select=select,
+        job=job,
         shuffle=shuffle,
         shard_size=shard_size,
         shard_records=shard_records,

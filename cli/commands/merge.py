@@ -19,6 +19,10 @@ def run(
     out: Annotated[str, typer.Argument(help="The dataset to write.")],
     inputs: Annotated[list[str], typer.Argument(help="Datasets or shards, in order.")],
     mode: Annotated[Mode, typer.Option(help="What to do with a split that OUT has.")] = Mode.create,
+    job: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Name this job, so that running it again adds nothing."),
+    ] = None,
     storage_options: StorageOptions = None,
     progress: ProgressOption = True,
     as_json: JsonOption = False,
@@ -28,7 +32,7 @@ def run(
 
     options = parse_storage_options(storage_options)
     records = recordio.merge(
-        out, inputs, mode=mode.value, progress=progress, storage_options=options
+        out, inputs, mode=mode.value, job=job, progress=progress, storage_options=options
     )
     out = redact(out)
     if as_json:
