@@ -111,16 +111,19 @@ def _cut(
     pieces: Pieces, spans: Positions, firsts: Positions, stops: Positions
 ) -> Iterator[tuple[Node, Positions]]:
     """The spans, cut where the pieces meet, as each node knows them."""
+    if len(pieces.owners) == 1 and pieces.starts[1]:
+        yield pieces.nodes[0], spans + np.array([[0], pieces.shifts, pieces.shifts])
+        return
     counts = np.maximum(stops - firsts, 0)
     piece = np.arange(counts.sum()) + (firsts + counts - counts.cumsum()).repeat(counts)
     places, starts, ends = spans.repeat(counts, axis=1)
     start = np.maximum(starts, pieces.starts[piece])
     stop = np.minimum(ends, pieces.starts[piece + 1])
     shift, filled = pieces.shifts[piece], start < stop
-    inner = np.array([places + (start - starts), start + shift, stop + shift])[:, filled]
+    inner = np.array([places + (start - starts), start + shift, stop + shift]).compress(filled, 1)
     owners = pieces.owners[piece[filled]]
     for at in _groups(owners):
-        yield pieces.nodes[owners[at[0]]], inner[:, at]
+        yield pieces.nodes[owners[at[0]]], inner.take(at, 1)
 
 
 def _groups(keys: Positions) -> list[Positions]:
