@@ -1,7 +1,9 @@
-"""Finding out which other library is calling, where its protocol doesn't say."""
+"""Finding out who is calling: the user's line for a warning, or which other library."""
 
 import sys
 from collections.abc import Collection
+from itertools import takewhile
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
@@ -19,3 +21,9 @@ def calling_object(packages: Collection[str], classes: Collection[str]) -> Any:
             return frame.f_locals.get("self")
         frame = frame.f_back
     return None
+
+
+def callers_level() -> int:
+    """The stack level, for our caller's warning, of the first frame outside this library."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("recordio."), modules))

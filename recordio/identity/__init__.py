@@ -7,8 +7,7 @@ one of them couldn't vouch for, such as a counter, or code compiled by another v
 Nothing here calls a user's function, property or repr.
 """
 
-from recordio.identity.bytecode import PYTHON
-from recordio.identity.survey import Identity, differences, identity_of, is_known_by_name
+from recordio.identity.survey import Identity, differences, identity_of
 from recordio.identity.values import Composed
 
-__all__ = ["PYTHON", "Composed", "Identity", "differences", "identity_of", "is_known_by_name"]
+__all__ = ["Composed", "Identity", "differences", "identity_of"]

@@ -59,15 +59,6 @@ def differences(saved: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [name for name, digest in now.items() if saved.get(name, digest) != digest]
 
 
-def is_known_by_name(function: Any) -> bool:
-    """False for a lambda, a partial, a closure or an object, where many share one name."""
-    if isinstance(function, FunctionType):
-        return "<" not in function.__qualname__ and not function.__closure__
-    if isinstance(function, BuiltinFunctionType):
-        return isinstance(function.__self__, ModuleType | None)
-    return isinstance(function, type | np.ufunc)
-
-
 class _Place(NamedTuple):
     """Where a value was found."""
 
@@ -236,6 +227,9 @@ class _Survey:
         value = _lookup(holder, attribute[1:])
         if value is _ABSENT or attribute in (".__file__", ".__name__", ".__dict__"):
             return
+        is_inherited = type(value) is FunctionType and attribute[1:] not in _stored(holder)
+        if is_inherited and is_library(value.__code__) and not value.__closure__:
+            return  # a library may rename the function behind one of its methods
         self._waiting.append((place.variable(attribute, value), value))
         if type(value) is FunctionType and "super" in value.__code__.co_names:
             owner = holder if isinstance(holder, type) else type(holder)

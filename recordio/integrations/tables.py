@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from recordio.errors import InvalidTypeError
 from recordio.format.documents import checked_metadata
 from recordio.reading.paths import Path
-from recordio.writing import writer
+from recordio.writing import iterables
 from recordio.writing.options import Mode
 
 _BATCH_BYTES = 4 << 20
@@ -60,7 +60,7 @@ def write(
         _is_instance(records, "recordio.pipeline.chain", "Chain")
     ):
         rows = _stream_records(records)
-    return writer.write(
+    return iterables.write(
         path,
         rows,
         split,

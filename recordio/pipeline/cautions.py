@@ -1,22 +1,14 @@
 """Warnings about calls that work as documented, but may not give what the caller expects."""
 
-import sys
 import warnings
-from itertools import takewhile
-from traceback import walk_stack
 from typing import Any
 
+from recordio.callers import callers_level
 from recordio.pipeline.graph import downwards
 from recordio.pipeline.steps import Step
 
 # These give a record the position that it had in their input, at least in the first epoch.
 _KEEP_POSITIONS = ("map", "prefetch", "limit", "cache", "repeat", "zip")
-
-
-def callers_level() -> int:
-    """The stack level, for our caller's warning, of the first frame outside this library."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("recordio."), modules))
 
 
 def warn(message: str) -> None:

@@ -22,7 +22,6 @@ from recordio.pipeline.mapping import StreamMap
 from recordio.pipeline.mixing import Mix, StreamMix, shares_within, with_shares
 from recordio.pipeline.nodes import NEVER, Node
 from recordio.pipeline.packing import Pack
-from recordio.pipeline.signatures import check_signature, signature_of
 from recordio.pipeline.states import checked_state, pack_state, unpack_state
 from recordio.pipeline.steps import Run, Step
 from recordio.reading.source import Positions
@@ -31,17 +30,11 @@ from recordio.reading.source import Positions
 def accepted(step: Step, state: Any) -> dict[str, Any]:
     """A state that is being loaded, checked and in plain values."""
     plain = checked_state(step.state_key, state)
-    check_signature(step, state)
     if (saved := _saved_mix(step, plain["position"])) and isinstance(saved.mix, Mix):
         recipe = saved.mix.recipe
         if recipe.reweight or saved.shares == recipe.shares:  # or else the state will be refused
             saved.mix.reweighted = saved.is_reweighted
     return plain
-
-
-def signed(step: Step, state: dict[str, Any]) -> dict[str, Any]:
-    """The state, with what is needed to notice that the stream's functions have changed."""
-    return state | signature_of(step)
 
 
 def state_at(

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Self
@@ -29,14 +30,22 @@ class _Turns:
     """Lets threads take turns at an iterator. A forked or pickled copy gets a lock of its own."""
 
     def __init__(self) -> None:
-        self._locks: dict[int, threading.RLock] = {}
-
-    def lock(self) -> threading.RLock:
-        pid = os.getpid()
-        return self._locks.get(pid) or self._locks.setdefault(pid, threading.RLock())
+        self.lock = threading.RLock()
+        self.inherited = False
+        _all_turns.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Turns, ()
+
+
+def _unlock_in_child() -> None:
+    for turns in _all_turns:
+        turns.lock, turns.inherited = threading.RLock(), True
+
+
+# Renewed at a fork, since asking for the process's id at each record would show in a loop's speed.
+_all_turns: weakref.WeakSet[_Turns] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 class PipelineIterator:
@@ -118,29 +127,27 @@ class DatasetIterator(ListCursor, PipelineIterator):
 
         def __next__(self) -> Any:
             # Only the compiled cursor takes a record with no chance for another thread to cut in.
-            with self._turns.lock():
+            with self._turns.lock:
                 return super().__next__()
 
     def _refill(self) -> None:
-        with self._turns.lock():
-            if self._taken >= len(self._items):  # or another thread has just refilled it
-                self._read_chunk()
-
-    def _read_chunk(self) -> None:
-        node = self._node
-        self._first, self._items, self._taken = self._first + self._taken, [], 0
-        if self._run is None or self._run.forked:
-            self.close()
-            run = Run()
-            self._source, self._run = node.scan(run, range(self._first, node.end)), run
-        try:
-            self._first, self._items = next(self._source)
-        except BaseException as error:
-            if isinstance(error, StopIteration):
-                self._first = max(self._first, node.end)
-                self.exhausted = not node.limited
-            self.close()
-            raise
+        with self._turns.lock:
+            if self._taken < len(self._items):  # another thread has just refilled it
+                return
+            node = self._node
+            self._first, self._items, self._taken = self._first + self._taken, [], 0
+            if self._run is None or (self._turns.inherited and self._run.forked):
+                self.close()
+                run = Run()
+                self._source, self._run = node.scan(run, range(self._first, node.end)), run
+            try:
+                self._first, self._items = next(self._source)
+            except BaseException as error:
+                if isinstance(error, StopIteration):
+                    self._first = max(self._first, node.end)
+                    self.exhausted = not node.limited
+                self.close()
+                raise
 
     def state_dict(self) -> dict[str, Any]:
         return pack_state(self._origin.state_key, self._node.save(self._first + self._taken))
@@ -149,7 +156,7 @@ class DatasetIterator(ListCursor, PipelineIterator):
         from recordio.pipeline import history
 
         position = history.accepted(self._origin, state)["position"]
-        with self._turns.lock():
+        with self._turns.lock:
             self._go(*self._origin.restore(position))
             self._loaded = position
 
@@ -157,7 +164,7 @@ class DatasetIterator(ListCursor, PipelineIterator):
         from recordio.pipeline import history
 
         position = history.position_at(self._origin, self._loaded, whole_number("step", step))
-        with self._turns.lock():
+        with self._turns.lock:
             self._go(*self._origin.restore(position))
 
     def locate(self, step: int) -> Any:
@@ -193,22 +200,30 @@ class StreamIterator(PipelineIterator):
         self._ended = self.exhausted = False
 
     def __next__(self) -> Any:
-        with self._turns.lock():
-            if self._ended:
-                raise StopIteration
-            run = self._run
-            if run is None or run.forked:
-                self.close()
-                run = Run()
-                self._source, self._run = self._step.stream(run, self._state), run
-            try:
-                record, self._state = next(self._source)
-            except BaseException as error:
-                if isinstance(error, StopIteration):
-                    self._ended, self.exhausted = True, not run.limited
-                self.close()
-                raise
-            return record
+        taken = None
+        try:
+            with self._turns.lock:
+                if self._ended:
+                    raise StopIteration
+                run, before = self._run, self._state
+                if run is None or (self._turns.inherited and run.forked):
+                    self.close()
+                    run = Run()
+                    self._source, self._run = self._step.stream(run, before), run
+                try:
+                    record, self._state = taken = next(self._source)
+                except BaseException as error:
+                    if isinstance(error, StopIteration):
+                        self._ended, self.exhausted = True, not run.limited
+                    self.close()
+                    raise
+                return record
+        except BaseException:
+            # Ctrl-C came as the lock was let go. Put the record back, unless a thread went past it.
+            with self._turns.lock:
+                if taken is not None and taken[1] is self._state:
+                    self._go(before)
+            raise
 
     def state_dict(self) -> dict[str, Any]:
         key, position = self._step.state_key, self._state
@@ -222,7 +237,7 @@ class StreamIterator(PipelineIterator):
         from recordio.pipeline import history
 
         position = history.accepted(self._step, state)["position"]
-        with self._turns.lock():
+        with self._turns.lock:
             self._go(position)
             self._loaded = position
 
@@ -231,7 +246,7 @@ class StreamIterator(PipelineIterator):
 
         step = whole_number("step", step)
         position, first = history.nearest_before(self._step, self._loaded, step)
-        with self._turns.lock():
+        with self._turns.lock:
             self._go(position)
             for done in range(first, step):
                 if next(self, self) is self:

@@ -10,14 +10,12 @@ from enum import Enum
 from itertools import islice
 from typing import Any
 
-from recordio.arguments import whole_number
-from recordio.errors import PositionError
 from recordio.pipeline.batching import Batch
 from recordio.pipeline.chain import Chain, wrap
 from recordio.pipeline.distributing import Distribute
 from recordio.pipeline.graph import downwards, rewritten
-from recordio.pipeline.iterators import pack_state, unpack_state
 from recordio.pipeline.nodes import Node
+from recordio.pipeline.states import pack_state, unpack_state
 from recordio.pipeline.steps import Items, Run, Step
 
 
@@ -74,25 +72,6 @@ def on_rank(pipeline: Chain, rank: int, world_size: int) -> Any:
         return step.replace(inputs=inputs)
 
     return wrap(rewritten(pipeline._step, placed))
-
-
-def state_at(
-    pipeline: Chain, state: Mapping[str, Any] | None, step: int, epoch: int
-) -> dict[str, Any] | None:
-    step = whole_number("step", step)
-    root = pipeline._step
-    if not step:
-        return None
-    if isinstance(root, Node):
-        if step > root.end:
-            raise PositionError(f"Can't seek to step {step} of {root.end}.")
-        return pack_state(root.state_key, root.save(step))
-    done = 0
-    with closing(worker_steps(pipeline, None, 0, 1, epoch)) as steps:
-        for done, (_, after) in enumerate(steps, 1):
-            if done == step:
-                return after
-    raise PositionError(f"Can't seek to step {step} of {done}.")
 
 
 def is_at_end(pipeline: Chain, state: Mapping[str, Any]) -> bool:

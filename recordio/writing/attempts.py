@@ -15,11 +15,12 @@ from recordio.errors import InvalidError, StorageError
 from recordio.storage.urls import Url, is_url
 from recordio.writing.folder import Folder, locked
 from recordio.writing.identity import Identity
+from recordio.writing.iterables import write, write_part
 from recordio.writing.options import CommitMode
 from recordio.writing.places import place_of
 from recordio.writing.publishing import Delivery, publish, refuse_existing
 from recordio.writing.workspace import WorkName, Workspace
-from recordio.writing.writer import ShardOptions, write, write_part
+from recordio.writing.writer import ShardOptions
 
 _ATTEMPT = re.compile(r"(?P<split>[^@]+)@try-(?P<job>\d+)-[0-9a-f]+-\d+")
 

@@ -1,12 +1,11 @@
-"""`Writer` and `write`."""
+"""`Writer`."""
 
 import os
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import TracebackType
-from typing import Any, Literal, NoReturn, Self, TypedDict, Unpack
+from typing import Any, Literal, NoReturn, Self, TypedDict
 
 from recordio.arguments import one_of, thread_count, whole_number
 from recordio.engine.constants import MAX_RECORD_SIZE
@@ -22,9 +21,7 @@ from recordio.writing.options import MODES, Mode, WriteOptions
 from recordio.writing.origins import inherited_metadata, refuse_endless
 from recordio.writing.places import LocalPlace, place_of
 from recordio.writing.request import Request, array_kind
-from recordio.writing.resuming import NAME_THE_JOBS, refuse_other_records
 from recordio.writing.series import Series
-from recordio.writing.workspace import FINISHED, WorkName
 
 _BATCH_SIZE = 2**20
 _COST_PER_RECORD = 16
@@ -155,7 +152,7 @@ class Writer:
 
     def write_many(self, records: Iterable[Any]) -> None:
         """Add records in order. If one can't be stored, those before it stay written."""
-        _check_iterable(records)
+        check_iterable(records)
         write = self.write
         for record in records:
             write(record)
@@ -293,45 +290,6 @@ def _disarm_inherited() -> None:
 os.register_at_fork(after_in_child=_disarm_inherited)
 
 
-class InnerWriter(Writer):
-    """A writer that the library makes itself, and so can tell more than a user does."""
-
-    def __init__(self, records: Any, kind: str | None, *arguments: Any, **options: Any) -> None:
-        self._all_records, self._work_kind = records, kind
-        super().__init__(*arguments, **options)
-
-    def write_all(self) -> int:
-        """Write the records that aren't safe yet, publish them all, and give their count."""
-        with self:
-            given = self._job.request.given
-            remaining = given.records() if given else self._all_records
-            if given and self.resumed:
-                self._skip_safe(given, remaining)
-            self.write_many(remaining)
-        return self._stored
-
-    def _skip_safe(self, given: Given, records: Iterator[Any]) -> None:
-        skipped, differing = given.skip(records, self.resumed, self._job.safe_payloads())
-        if skipped < self.resumed:
-            raise InvalidError(
-                f"Can't resume {self._path}: it already has {self.resumed} records, and only "
-                f"{skipped} were given."
-            )
-        if differing is None:
-            return
-        finished = self._job.workspace.plan.mode == FINISHED
-        where = "the finished write" if finished else "the interrupted work"
-        if not self._job.on_trust:
-            raise refuse_other_records(self._job.request, f"{where}, from record {differing} on,")
-        warnings.warn(
-            f"Resuming {self._path}: record {differing} is not the one in {where}, which may be "
-            f"another job's. Its {self.resumed} records stay, and as many of yours are skipped. "
-            f"{NAME_THE_JOBS}",
-            RuntimeWarning,
-            stacklevel=5,
-        )
-
-
 def _as_bytes(record: Any) -> bytes:
     if isinstance(record, BYTES_TYPES):
         return bytes(record)
@@ -341,7 +299,7 @@ def _as_bytes(record: Any) -> bytes:
     )
 
 
-def _check_iterable(records: Any) -> None:
+def check_iterable(records: Any) -> None:
     """Text, bytes and dicts can be iterated, but never give what the caller meant."""
     iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
     if not iterable or isinstance(records, (str, Mapping, *BYTES_TYPES)):
@@ -355,31 +313,3 @@ def _check_iterable(records: Any) -> None:
             "recordio.write takes it as it is."
         )
     refuse_endless(records)
-
-
-def write(
-    path: Path,
-    records: Iterable[Any],
-    split: str = "train",
-    *,
-    mode: Mode = "create",
-    part: int | None = None,
-    job: str | None = None,
-    **options: Unpack[ShardOptions],
-) -> int:
-    """Write records as one split, and return their count. The options are `Writer`'s.
-
-    With mode="resume", pass all the records again: those that are already safe are skipped.
-    """
-    _check_iterable(records)
-    writer = InnerWriter(records, None, path, split, mode=mode, part=part, job=job, **options)
-    return writer.write_all()
-
-
-def write_part(
-    path: str, records: Iterable[Any], split: str, mode: str, name: WorkName, options: ShardOptions
-) -> int:
-    """Write records as the part of that name, and return their count."""
-    _check_iterable(records)
-    writer = InnerWriter(records, name.kind, path, split, mode=mode, part=name.number, **options)
-    return writer.write_all()

@@ -9,7 +9,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from recordio.identity import differences, identity_of, is_known_by_name, survey, values
+from recordio.identity import differences, identity_of, survey, values
 
 IMPORTS = """
 import argparse, collections, dataclasses, datetime, enum, functools, logging, operator, re
@@ -191,6 +191,15 @@ def test_a_librarys_code_is_no_part_of_a_function():
     assert installed(1) == installed(2)
 
 
+def test_a_method_inherited_from_a_library_is_no_part_of_an_object():
+    def derived(name):
+        program = f"def {name}(self): pass\nclass fn: __call__ = {name}"
+        base = defined(program, file="/lib/site-packages/library.py")
+        return identity(type("Mine", (base,), {})())
+
+    assert not differences(derived("call"), derived("renamed"))
+
+
 def test_none_of_the_users_code_is_run():
     program = """
         class Wary:
@@ -225,9 +234,3 @@ def test_deep_and_shared_values_end():
     for _ in range(12):
         shared = [shared] * 2
     assert identity(deep) != identity(shared)
-
-
-def test_which_functions_a_name_identifies():
-    assert all(map(is_known_by_name, [identity, len, int, np.negative]))
-    nameless = ["lambda n: n", "partial(len)", "{}.get", "operator.itemgetter(0)", "Path().match"]
-    assert not any(is_known_by_name(defined(f"fn = {text}")) for text in nameless)

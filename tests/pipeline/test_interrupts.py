@@ -26,10 +26,7 @@ def test_after_ctrl_c_at_any_moment_a_loop_goes_on_where_it_was(chain, tmp_path)
             with iter({chain}) as records:
                 seen = []
                 hit = interrupted(lambda: seen.extend(records), moment)
-                rest = list(records)
-                assert seen == list(range(len(seen))), moment
-                # The interrupt may cost the record that was just being handed over.
-                assert rest in ([*range(len(seen), 5)], [*range(len(seen) + 1, 5)]), moment
+                assert seen + list(records) == list(range(5)), moment
             if not hit:
                 break
         print(moment > 20)

@@ -37,7 +37,9 @@ def first_byte(record):
         lambda ds: ds.map(first_byte),
         lambda ds: ds.map(first_byte, threads=2),
         lambda ds: ds.map(bytearray).map(first_byte, threads=2),
-        lambda ds: recordio.source(range(256)).map(lambda n: np.full(SIZE, n, "u1")).map(first_byte),
+        lambda ds: (
+            recordio.source(range(256)).map(lambda n: np.full(SIZE, n, "u1")).map(first_byte)
+        ),
     ],
 )
 def test_a_map_before_a_batch_holds_few_of_its_large_records(large, shrunk):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.iterators import checked_state
+from recordio.pipeline.history import accepted
 
 
 class Mark(NamedTuple):
@@ -26,7 +26,7 @@ def saved_mark(pipeline: Dataset | Stream, saved: Any) -> Mark:
         raise InvalidError(f"Expected what Loader.state_dict() returned, not {saved!r:.80}.")
     state = saved["pipeline"]
     if state is not None:
-        state = checked_state(pipeline._step.state_key, state)
+        state = accepted(pipeline._step, state)
     return Mark(whole_number("epoch", saved["epoch"]), state)
 
 

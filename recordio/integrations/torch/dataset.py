@@ -12,7 +12,7 @@ from recordio.errors import InvalidError
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.tensors import with_tensors
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.iterators import checked_state
+from recordio.pipeline.history import accepted
 from recordio.pipeline.nodes import Node
 from recordio.pipeline.resharding import calling_sharder, is_one_ranks_share, second_sharding
 from recordio.pipeline.workers import SKIPPED, varies_by_epoch, worker_steps
@@ -125,5 +125,5 @@ class _WorkerIterator:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         (saved,) = state["pipeline"]
         if saved is not None:
-            saved = checked_state(self._pipeline._step.state_key, saved)
+            saved = accepted(self._pipeline._step, saved)
         self._epoch, self._state, self._steps = whole_number("epoch", state["epoch"]), saved, None

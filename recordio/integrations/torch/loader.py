@@ -14,8 +14,9 @@ from recordio.integrations.torch.crew import Batches, Crew
 from recordio.integrations.torch.lookalikes import dataloader_part
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.pipeline import Dataset, Stream
+from recordio.pipeline.history import state_at
 from recordio.pipeline.nodes import Node
-from recordio.pipeline.workers import SKIPPED, is_at_end, state_at, varies_by_epoch
+from recordio.pipeline.workers import SKIPPED, is_at_end, varies_by_epoch
 
 _PIPELINE_DOES = {
     "batch_size": "batch() or distribute()",
@@ -64,6 +65,7 @@ class Loader:
             workers = min(workers, 1)
         self._crew = Crew(self._placement, workers, options)
         self._bookmark = Bookmark()
+        self._loaded = Mark(0)
         self._batches: Batches | None = None
         self._loop: object = None
         """Names the loop that may go on."""
@@ -95,7 +97,10 @@ class Loader:
     def seek(self, step: int) -> None:
         """Have the next loop start at this step of `epoch`, counted from 0."""
         now = self._bookmark.mark if self._loop else self._next_start()
-        self._go(Mark(now.epoch, state_at(self._placement.placed(), now.state, step, now.epoch)))
+        # The loaded state reaches further back in a reweighted mix than the ones that followed it.
+        known = self._loaded.state if self._loaded.epoch == now.epoch else None
+        state = state_at(self._placement.placed()._step, known or now.state, step, now.epoch)
+        self._go(Mark(now.epoch, state if step else None))
 
     def state_dict(self) -> dict[str, Any]:
         """What the loop has taken, not what workers have read ahead, as a small JSON value.
@@ -107,7 +112,8 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next loop go on from a saved state. One from other data is refused."""
-        self._go(saved_mark(self._placement.pipeline, state))
+        self._loaded = saved_mark(self._placement.pipeline, state)
+        self._go(self._loaded)
         self._fit, self._knows_epoch = None, True
 
     def __len__(self) -> int:

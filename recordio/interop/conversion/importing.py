@@ -16,10 +16,10 @@ from recordio.interop.conversion.workspace import holds_dataset
 from recordio.reading.paths import absolute
 from recordio.storage import durable
 from recordio.writing.folder import Folder
+from recordio.writing.iterables import InnerWriter, write
 from recordio.writing.part_sets import PartSet
 from recordio.writing.places import LocalPlace
 from recordio.writing.workspace import WorkName
-from recordio.writing.writer import InnerWriter, write
 
 
 @dataclass(frozen=True)

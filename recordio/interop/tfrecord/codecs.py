@@ -1,15 +1,13 @@
 """`codec=` and `defaults=`: how payloads become records."""
 
-import sys
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import takewhile
-from traceback import walk_stack
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordio.callers import callers_level
 from recordio.engine.kernels import Payloads
 from recordio.errors import InvalidError, InvalidTypeError, advised
 from recordio.interop.tfrecord.encoding import ExampleEncoder, flatten
@@ -118,12 +116,6 @@ def fitted(
         for found in lists:
             seen |= {f"feature_lists/{k}": v for k in found for v in found[k] if v is not None}
     return Codec(name, {k: _like(seen.get(k), v, k) for k, v in defaults.items()}, [])
-
-
-def callers_level() -> int:
-    """The stack level, for our caller's warning, of the first frame outside this library."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("recordio."), modules))
 
 
 def _like(stored: Any, default: Any, name: str) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from recordio.callers import callers_level
 from recordio.contents import DatasetInfo, ShardInfo, SplitInfo
 from recordio.errors import InvalidError
 from recordio.interop.tfrecord import tfds
@@ -17,7 +18,6 @@ from recordio.interop.tfrecord.codecs import (
     SAMPLE_SIZE,
     Codec,
     Decoded,
-    callers_level,
     checked_defaults,
     fitted,
 )
