@@ -1,6 +1,8 @@
 """Files whose checksums all hold, made to do harm."""
 
 import random
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
@@ -137,6 +139,22 @@ def test_offsets_that_all_name_one_large_frame_take_no_more_memory(
 ):
     with pytest.raises(recordio.CorruptionError):
         recordio.open(one_frame_for_all).read(range(401))
+
+
+def test_the_first_large_batch_of_a_process_is_counted_like_any_other(one_frame_for_all):
+    """The engine primes the allocator once, which must not show in a test of memory."""
+    program = """
+import sys, tracemalloc, recordio
+dataset = recordio.open(sys.argv[1])
+dataset[0]
+tracemalloc.start()
+try:
+    dataset.read(range(401))
+except recordio.CorruptionError:
+    print(tracemalloc.get_traced_memory()[1])
+"""
+    peak = subprocess.check_output([sys.executable, "-c", program, one_frame_for_all])
+    assert int(peak) < 10e6
 
 
 @pytest.mark.skipif(engine.COMPILED, reason="only the portable engine's sums can be counted")

@@ -11,7 +11,6 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_Clear
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
@@ -40,6 +39,17 @@ cdef const uint8_t *pin(object buffer, list pinned, size_t *size) except? NULL:
     return <const uint8_t *>PyMemoryView_GET_BUFFER(view).buf
 
 
+cdef extern from * nogil:
+    """
+    /* Not Python's allocator: tracemalloc would count the block, though no page of it is used. */
+    static void allocate_and_free(size_t size) {
+        void *volatile block = malloc(size);
+        free(block);
+    }
+    """
+    void allocate_and_free(size_t size)
+
+
 cdef size_t MOST_HEAP_KEPT = 31 * 1024 * 1024
 cdef size_t heap_kept = 256 * 1024
 
@@ -54,7 +64,7 @@ cdef void keep_heap(size_t size) noexcept:
     size = min(size, MOST_HEAP_KEPT)
     if size > heap_kept:
         heap_kept = min(2 * size, MOST_HEAP_KEPT)
-        PyMem_RawFree(PyMem_RawMalloc(heap_kept))
+        allocate_and_free(heap_kept)
 
 
 cdef enum:
