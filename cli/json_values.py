@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio.interop.json_forms import as_json
+from recordio.records.json_forms import as_json
 
 
 def json_line(record: Any) -> str:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from recordio.api.opening import is_ours
 from recordio.errors import Error
-from recordio.format.index import INDEX_NAME
-from recordio.format.names import SHARD_SUFFIX
-from recordio.opening import is_ours
-from recordio.reading.paths import absolute, find
+from recordio.ondisk.index import INDEX_NAME
+from recordio.ondisk.names import SHARD_SUFFIX
+from recordio.storage.paths import absolute, find
 from recordio.storage.urls import is_url
 
 _CONVERTING = ("format", "types", "delimiter", "decimal", "names", "skip_lines")
@@ -38,8 +38,8 @@ def foreign_format(path: str, options: Mapping[str, Any]) -> str | None:
     """The format of what `convert` reads and `open` doesn't. None for anything else."""
     if is_url(path):
         return None
-    from recordio.interop.conversion import detection
-    from recordio.interop.conversion.formats import array_record, folder
+    from recordio.conversion import detection
+    from recordio.conversion.formats import array_record, folder
 
     try:
         (first, name), *_ = detection.formats_of([path], options["format"])

@@ -16,21 +16,21 @@ __version__ = "0.1.0"
 # Imported on first use, so that a program pays only for the parts that it calls.
 _MODULES = {
     "recordio.config": ("from_config",),
-    "recordio.contents": ("DatasetInfo", "ShardInfo", "SplitInfo"),
+    "recordio.splits.contents": ("DatasetInfo", "ShardInfo", "SplitInfo"),
     "recordio.errors": ("CorruptionError", "Error"),
-    "recordio.integrations.tables": ("write",),
-    "recordio.interop.conversion": ("convert",),
-    "recordio.opening": ("info", "open"),
+    "recordio.api.writing": ("write",),
+    "recordio.conversion": ("convert",),
+    "recordio.api.opening": ("info", "open"),
     "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
-    "recordio.pipeline.file_lists": ("files",),
-    "recordio.pipeline.iterators": ("PipelineIterator",),
-    "recordio.pipeline.mixing": ("mix",),
-    "recordio.pipeline.pipes": ("PipeResult", "pipe"),
-    "recordio.planner": ("FileInstruction", "plan"),
+    "recordio.pipeline.sources.file_lists": ("files",),
+    "recordio.pipeline.iteration.iterators": ("PipelineIterator",),
+    "recordio.pipeline.steps.mix": ("mix",),
+    "recordio.api.piping": ("PipeResult", "pipe"),
+    "recordio.splits.planner": ("FileInstruction", "plan"),
     "recordio.reading.source": ("Location",),
     "recordio.recovery.reports": ("Problem", "ReindexReport", "RepairReport", "VerifyReport"),
-    "recordio.splits": ("AbsoluteInstruction", "even_splits", "resolve_split"),
-    "recordio.upkeep": ("reindex", "repair", "verify"),
+    "recordio.splits.resolving": ("AbsoluteInstruction", "even_splits", "resolve_split"),
+    "recordio.api.verify_repair": ("reindex", "repair", "verify"),
     "recordio.writing.merge": ("merge",),
     "recordio.writing.parallel": ("write_parts",),
     "recordio.writing.parts": ("commit",),
@@ -38,24 +38,24 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
+    from recordio.api.opening import info
+    from recordio.api.opening import open as open
+    from recordio.api.piping import PipeResult, pipe
+    from recordio.api.verify_repair import reindex, repair, verify
+    from recordio.api.writing import write
     from recordio.config import from_config
-    from recordio.contents import DatasetInfo, ShardInfo, SplitInfo
+    from recordio.conversion import convert
     from recordio.errors import CorruptionError, Error
-    from recordio.integrations.tables import write
-    from recordio.interop.conversion import convert
-    from recordio.opening import info
-    from recordio.opening import open as open
     from recordio.pipeline import Dataset, Field, Stream, concat, source, stream
     from recordio.pipeline import zip as zip
-    from recordio.pipeline.file_lists import files
-    from recordio.pipeline.iterators import PipelineIterator
-    from recordio.pipeline.mixing import mix
-    from recordio.pipeline.pipes import PipeResult, pipe
-    from recordio.planner import FileInstruction, plan
+    from recordio.pipeline.iteration.iterators import PipelineIterator
+    from recordio.pipeline.sources.file_lists import files
+    from recordio.pipeline.steps.mix import mix
     from recordio.reading.source import Location
     from recordio.recovery.reports import Problem, ReindexReport, RepairReport, VerifyReport
-    from recordio.splits import AbsoluteInstruction, even_splits, resolve_split
-    from recordio.upkeep import reindex, repair, verify
+    from recordio.splits.contents import DatasetInfo, ShardInfo, SplitInfo
+    from recordio.splits.planner import FileInstruction, plan
+    from recordio.splits.resolving import AbsoluteInstruction, even_splits, resolve_split
     from recordio.writing.merge import merge
     from recordio.writing.parallel import write_parts
     from recordio.writing.parts import commit

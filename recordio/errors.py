@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 
-class _Parts(NamedTuple):
+class _MessageParts(NamedTuple):
     reason: str
     advice: str
     command_advice: str
@@ -15,7 +15,7 @@ class _Parts(NamedTuple):
 class Error(Exception):
     """The base of everything that recordio raises."""
 
-    _parts: _Parts | None = None
+    _parts: _MessageParts | None = None
 
     @property
     def reason(self) -> str:
@@ -104,7 +104,7 @@ _Error = TypeVar("_Error", bound=Error)
 
 def advised(error: _Error, advice: str, *, command: str) -> _Error:
     """Add advice that only a Python caller can follow. Commands print `command` in its place."""
-    error._parts = _Parts(str(error), advice, command)
+    error._parts = _MessageParts(str(error), advice, command)
     error.args = (f"{error} {advice}".rstrip(), *error.args[1:])
     return error
 

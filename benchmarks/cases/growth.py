@@ -9,7 +9,7 @@ from pathlib import Path
 
 import recordio
 from benchmarks.harness import OURS, Row, figures
-from recordio.format.index import ShardEntry, SplitEntry, pack_index
+from recordio.ondisk.index import ShardEntry, SplitEntry, pack_index
 
 ROUNDS = 9
 

@@ -14,8 +14,8 @@ def run(
 
     Each file gets a hidden one beside it, which is ignored once the file changes.
     """
-    from recordio.interop.tfrecord.indexing import save_indexes
-    from recordio.opening import locate
+    from recordio.api.opening import locate
+    from recordio.formats.tfrecord.indexing import save_indexes
 
     files = save_indexes(locate(path), progress)
     if as_json:

@@ -36,7 +36,7 @@ def run(
     from ..routing import foreign_format, is_plain_dataset
 
     if not is_plain_dataset(path, options) and (name := foreign_format(path, options)):
-        from recordio.interop.conversion.survey import survey_source
+        from recordio.conversion.survey import survey_source
 
         report = survey_source(path, name, **options)
     elif any((format, types, delimiter, decimal, names, skip_lines, columns, codec)):
@@ -53,9 +53,9 @@ def run(
 
 
 def _survey_dataset(path: str, storage_options: dict[str, Any] | None) -> dict[str, Any]:
-    from recordio.interop.tfrecord.sources import Source
-    from recordio.interop.tfrecord.survey import suggest, survey_compressed
-    from recordio.opening import catalog_at, locate
+    from recordio.api.opening import catalog_at, locate
+    from recordio.formats.tfrecord.sources import TFRecordSource
+    from recordio.formats.tfrecord.survey import suggest, survey_compressed
     from recordio.reading.catalog import open_catalog
     from recordio.reading.survey import survey
     from recordio.storage.urls import is_url
@@ -63,11 +63,11 @@ def _survey_dataset(path: str, storage_options: dict[str, Any] | None) -> dict[s
     place = None if is_url(path) else locate(path)
     if place is None:
         report = survey(open_catalog(path, storage_options), suggest)
-    elif isinstance(place, Source) and place.compression:
+    elif isinstance(place, TFRecordSource) and place.compression:
         report = survey_compressed(place)
     else:
         report = survey(catalog_at(place), suggest)
-    return report | {"format": "tfrecord" if isinstance(place, Source) else "recordio"}
+    return report | {"format": "tfrecord" if isinstance(place, TFRecordSource) else "recordio"}
 
 
 def _lines(report: dict[str, Any], all_shards: bool) -> Iterator[str]:

@@ -33,13 +33,13 @@ def run(
 ) -> None:
     """Write one self-contained page: the fields, sample records, and charts of sizes."""
     options = source.collect(locals())
-    from recordio.reading.paths import local_path
+    from recordio.storage.paths import local_path
 
     page = Path(local_path(out))
     if page.suffix.lower() not in (".html", ".htm"):
         # The page replaces what is there, which must not be somebody's data.
         raise typer.BadParameter("the name must end in .html", param_hint="--out")
-    from recordio.interop.preview import page_html, sample_path
+    from recordio.preview import page_html, sample_path
     from recordio.storage.urls import redact
 
     sample = sample_path(path, split, limit, seed, **options)

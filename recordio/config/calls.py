@@ -5,24 +5,24 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from recordio.config.tables import MODES, Kinds, Table, suggest
-from recordio.identity import Composed
-from recordio.pipeline.fields import SEPARATOR
-from recordio.pipeline.renaming import Renamer
+from recordio.config.tables import MODES, ConfigTable, Kinds, suggest
+from recordio.pipeline.identity import Composed
+from recordio.pipeline.steps.rename import Renamer
 from recordio.reading.columns import flat_name
+from recordio.records.kinds import SEPARATOR
 
 FILTER_KEYS: Kinds = {"function": str, "params": Mapping, "keys_in": Mapping, "only": str}
 Registry = Mapping[str, Callable[..., Any]]
 
 
-def runs_in(table: Table, mode: str) -> bool:
+def runs_in(table: ConfigTable, mode: str) -> bool:
     only = table.get("only", mode)
     if only not in MODES:
         table.refuse(f"there is no mode {only!r}. {suggest(only, MODES)}", "only")
     return bool(only == mode)
 
 
-def renamer(table: Table, key: str) -> Renamer | None:
+def renamer(table: ConfigTable, key: str) -> Renamer | None:
     """TOML has no None, so `false` drops a field too."""
     mapping = table.child(key)
     moves: dict[Any, Any] = {}
@@ -61,7 +61,7 @@ class _Places:
 class Call(Composed):
     """Making it initialises a registered class, once, with the parameters."""
 
-    def __init__(self, name: str, table: Table, registry: Registry) -> None:
+    def __init__(self, name: str, table: ConfigTable, registry: Registry) -> None:
         self.__qualname__ = name
         self._keys_in = renamer(table, "keys_in")
         self._params = dict(table.get("params", {}))
@@ -87,7 +87,7 @@ class Call(Composed):
         return self._function(given, *rng, **self._params)
 
 
-def _check_arguments(table: Table, function: Any, count: int, params: dict[str, Any]) -> None:
+def _check_arguments(table: ConfigTable, function: Any, count: int, params: dict[str, Any]) -> None:
     try:
         signature = inspect.signature(function)
     except ValueError:

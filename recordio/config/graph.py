@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from recordio.config.calls import FILTER_KEYS, Call, Registry, renamer, runs_in
-from recordio.config.tables import Kinds, Table, in_order
+from recordio.config.tables import ConfigTable, Kinds, in_order
 from recordio.errors import InvalidError
-from recordio.identity import Composed
-from recordio.pipeline.fields import Path, describe, path_text
-from recordio.pipeline.nesting import Draft, checked_names, field_at, path_in
-from recordio.pipeline.renaming import Renamer
-from recordio.pipeline.steps import digest
+from recordio.pipeline.core.step import digest
+from recordio.pipeline.identity import Composed
+from recordio.pipeline.steps.rename import Renamer
+from recordio.records.kinds import Path, describe, path_text
+from recordio.records.nesting import Draft, checked_names, field_at, path_in
 
 SOURCE = "source"
 """Stands for the source's record among a step's inputs."""
@@ -19,7 +19,7 @@ SOURCE = "source"
 _STEP_KEYS: Kinds = {**FILTER_KEYS, "inputs": list, "keys_out": Mapping, "random": bool}
 
 
-class _Step(NamedTuple):
+class _GraphEntry(NamedTuple):
     name: str
     place: str
     call: Call
@@ -33,7 +33,7 @@ class _Step(NamedTuple):
 class Graph(Composed):
     """A step may replace a field from a step that leads to it. Any other overlap is a clash."""
 
-    def __init__(self, config: Table, mode: str, registry: Registry) -> None:
+    def __init__(self, config: ConfigTable, mode: str, registry: Registry) -> None:
         tables = {name: t.in_mode(mode, _STEP_KEYS) for name, t in config.entries("steps").items()}
         if SOURCE in tables:
             tables[SOURCE].refuse("this name stands for the source's record. Choose another.")
@@ -41,7 +41,7 @@ class Graph(Composed):
             name: table.names("inputs", table.get("inputs", [SOURCE]), [SOURCE, *tables], "step")
             for name, table in tables.items()
         }
-        self.steps: list[_Step] = []
+        self.steps: list[_GraphEntry] = []
         ancestors: dict[str, set[str]] = {SOURCE: set()}
         # A step that is off in this mode hands its inputs on in place of its output.
         stands_for = {SOURCE: {SOURCE}}
@@ -55,7 +55,7 @@ class Graph(Composed):
                 stands_for[name] = inputs
                 continue
             before = inputs.union(*(ancestors[need] for need in inputs))
-            step = _Step(
+            step = _GraphEntry(
                 name,
                 table.place(),
                 Call(name, table, registry),
@@ -98,7 +98,7 @@ class Graph(Composed):
                 raise InvalidError(f"{self._keep_place}: {error}") from None
         return kept.record
 
-    def _run(self, step: _Step, outputs: dict[str, Any], rng: tuple[Any, ...]) -> Any:
+    def _run(self, step: _GraphEntry, outputs: dict[str, Any], rng: tuple[Any, ...]) -> Any:
         given = [outputs[name] for name in step.inputs]
         # A source's record that is no dict, such as bytes, goes to its readers as it is.
         bare = len(given) == 1 and not isinstance(given[0], Mapping)

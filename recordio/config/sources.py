@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from recordio.config.tables import MODES, Kinds, Table, in_order
-from recordio.opening import open as open_dataset
+from recordio.api.opening import open as open_dataset
+from recordio.config.tables import MODES, ConfigTable, Kinds, in_order
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.chain import wrap
-from recordio.pipeline.file_lists import files
-from recordio.pipeline.joining import StreamZip, Zip
-from recordio.pipeline.mixing import mix
-from recordio.pipeline.nodes import Node
-from recordio.pipeline.sources import steps_of
-from recordio.pipeline.steps import digest
+from recordio.pipeline.constructors import steps_of
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.step import digest
+from recordio.pipeline.sources.file_lists import files
+from recordio.pipeline.steps.mix import mix
+from recordio.pipeline.steps.zip import StreamZip, Zip
 
 MOST_DEPTH = 16
 MOST_USES = 10_000
@@ -55,10 +55,10 @@ def seed_for(seed: int, *purpose: Any) -> int:
 class Sources:
     """All are checked, but only those that the mode uses are opened."""
 
-    def __init__(self, config: Table, mode: str, seed: int) -> None:
+    def __init__(self, config: ConfigTable, mode: str, seed: int) -> None:
         self._mode = mode
         self._seed = seed
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, ConfigTable] = {}
         self._kinds: dict[str, str] = {}
         for name, table in config.entries("sources").items():
             kind = self._kinds[name] = _kind_of(table)
@@ -89,7 +89,7 @@ class Sources:
                     f"sources may nest {MOST_DEPTH} deep, and be used {MOST_USES:,} times in all."
                 )
 
-    def _root(self, config: Table) -> str:
+    def _root(self, config: ConfigTable) -> str:
         if config.get("source") is not None:
             return config.names("source", [config.get("source")], self.tables, "source")[0]
         used = {member for members in self._members.values() for member in members}
@@ -133,12 +133,12 @@ class Sources:
                 return files({key: table.paths(given[key]) for key in given}, **options)
             sides = steps_of("zip", members)
             # Not recordio.zip, which can't take a key named "strict".
-            make = Zip if all(isinstance(side, Node) for side in sides) else StreamZip
+            make = Zip if all(isinstance(side, IndexedStep) for side in sides) else StreamZip
             zipped: Dataset = wrap(make(sides, tuple(given), options.get("strict", True)), *members)
             return zipped
 
 
-def _kind_of(table: Table) -> str:
+def _kind_of(table: ConfigTable) -> str:
     keys = {key for part in (table, *map(table.child, MODES)) for key in part.values}
     kinds = [kind for kind in _KINDS if kind in keys]
     if len(kinds) != 1:

@@ -10,10 +10,10 @@ from recordio.config.graph import Graph
 from recordio.config.sources import Sources, seed_for
 from recordio.config.tables import MODES, Kinds, load
 from recordio.errors import InvalidError, InvalidTypeError, storage_errors
-from recordio.identity import Composed
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.chain import checked_seed
-from recordio.reading.paths import absolute
+from recordio.pipeline.identity import Composed
+from recordio.storage.paths import absolute
 
 _KEYS: Kinds = {
     "sources": Mapping,

@@ -12,7 +12,7 @@ from types import UnionType
 from typing import Any, NoReturn
 
 from recordio.errors import Error, InvalidError, InvalidTypeError, storage_errors
-from recordio.reading.paths import absolute
+from recordio.storage.paths import absolute
 
 MODES = ("train", "eval")
 MOST_BYTES = 2**20
@@ -40,7 +40,7 @@ def suggest(word: Any, known: Iterable[Any]) -> str:
     return f"Choose from {', '.join(map(repr, names[:30]))}." if names else "There are none."
 
 
-class Table:
+class ConfigTable:
     """`file` is empty for a configuration that came as a dict. `top` has the top level's keys."""
 
     def __init__(
@@ -81,11 +81,11 @@ class Table:
         """The keys that are set, as keyword arguments."""
         return {key: self.values[key] for key in keys if self.get(key) is not None}
 
-    def child(self, key: str) -> "Table":
+    def child(self, key: str) -> "ConfigTable":
         values = self.get(key, {})
         if not isinstance(values, Mapping):
             self.refuse(f"expected a table, not {values!r:.80}.", key)
-        return Table(values, self._file, (*self._keys, key), self._top)
+        return ConfigTable(values, self._file, (*self._keys, key), self._top)
 
     def check(self, kinds: Kinds) -> None:
         for key, value in self.values.items():
@@ -100,15 +100,15 @@ class Table:
                 expected = " or ".join(_WORDS[kind] for kind in types)
                 self.refuse(f"expected {expected}, not {value!r:.80}.", key)
 
-    def in_mode(self, mode: str, kinds: Kinds) -> "Table":
+    def in_mode(self, mode: str, kinds: Kinds) -> "ConfigTable":
         """The table, with the keys of its `train` or `eval` table in place of its own."""
         self.check({**kinds, **dict.fromkeys(MODES, Mapping)})
         for each in MODES:
             self.child(each).check(kinds)
         shared = {key: value for key, value in self.values.items() if key not in MODES}
-        return Table({**shared, **self.get(mode, {})}, self._file, self._keys, self._top)
+        return ConfigTable({**shared, **self.get(mode, {})}, self._file, self._keys, self._top)
 
-    def entries(self, key: str) -> dict[str, "Table"]:
+    def entries(self, key: str) -> dict[str, "ConfigTable"]:
         """The named tables under `key`."""
         group = self.child(key)
         if len(group.values) > MOST_ENTRIES:
@@ -143,9 +143,9 @@ class Table:
         return os.path.join(folder if literal else glob.escape(folder), path)
 
 
-def load(config: Any, top: Collection[str]) -> Table:
+def load(config: Any, top: Collection[str]) -> ConfigTable:
     if isinstance(config, Mapping):
-        return Table(config, top=top)
+        return ConfigTable(config, top=top)
     if not isinstance(config, str | os.PathLike):
         raise InvalidTypeError(f"A configuration is a dict or a path, not {config!r:.80}.")
     path = absolute(config)
@@ -154,7 +154,7 @@ def load(config: Any, top: Collection[str]) -> Table:
     if len(content) > MOST_BYTES:
         raise InvalidError(f"{path} is over {MOST_BYTES:,} bytes, the most for a configuration.")
     try:
-        return Table(tomllib.loads(content.decode("utf-8-sig")), path, top=top)
+        return ConfigTable(tomllib.loads(content.decode("utf-8-sig")), path, top=top)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InvalidError(f"{path}: line {line} is not UTF-8, which TOML must be.") from None
@@ -164,7 +164,7 @@ def load(config: Any, top: Collection[str]) -> Table:
         raise InvalidError(f"{path} nests too deeply to read.") from None
 
 
-def in_order(needs: Mapping[str, Iterable[str]], tables: Mapping[str, Table]) -> list[str]:
+def in_order(needs: Mapping[str, Iterable[str]], tables: Mapping[str, ConfigTable]) -> list[str]:
     """The names, each after those that it needs, however they were listed.
 
     Random steps draw in this order, so ties go by name: graphlib promises nothing about them.

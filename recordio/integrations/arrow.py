@@ -14,21 +14,21 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidTypeError
-from recordio.interop.arrow import Shape, infer_schema, to_batch
-from recordio.interop.arrow_types import BARE, MARK, pa
-from recordio.pipeline.nodes import Node, Rows, as_array
-from recordio.pipeline.order import require_end
-from recordio.pipeline.steps import Run
+from recordio.pipeline.core.indexed import IndexedStep, Rows, as_array
+from recordio.pipeline.core.step import Run
+from recordio.pipeline.steps.order import require_end
+from recordio.records.arrow import Shape, infer_schema, to_batch
+from recordio.records.arrow_types import BARE, MARK, pa
 
 _SAMPLED_STRETCHES = 32
 _BATCH_BYTES = 4 << 20
 _MOST_ROWS = 8192
 
 # DuckDB opens a stream several times for one query.
-_shapes: "weakref.WeakKeyDictionary[Node, Shape]" = weakref.WeakKeyDictionary()
+_shapes: "weakref.WeakKeyDictionary[IndexedStep, Shape]" = weakref.WeakKeyDictionary()
 
 
-def stream_reader(node: Node, requested_schema: Any = None) -> Any:
+def stream_reader(node: IndexedStep, requested_schema: Any = None) -> Any:
     """A RecordBatchReader. `requested_schema` is a capsule, as the protocol passes it."""
     node.refresh()
     require_end(node, "Reading through Arrow")
@@ -41,7 +41,7 @@ def stream_reader(node: Node, requested_schema: Any = None) -> Any:
     return pa.RecordBatchReader.from_batches(shape.schema(), _checked_batches(node, shape))
 
 
-def untyped_batches(node: Node, positions: range) -> Iterator[Any]:
+def untyped_batches(node: IndexedStep, positions: range) -> Iterator[Any]:
     """Each with the schema of its own records, for a reader that can join those."""
     size = _rows_per_batch(node)
     with closing(Run()) as run:
@@ -51,7 +51,9 @@ def untyped_batches(node: Node, positions: range) -> Iterator[Any]:
                 yield to_batch(records, infer_schema(records)) if batch is None else batch
 
 
-def _regular_or_records(node: Node, stretch: range, run: Run) -> tuple[Any | None, list[Any]]:
+def _regular_or_records(
+    node: IndexedStep, stretch: range, run: Run
+) -> tuple[Any | None, list[Any]]:
     """A batch from the engine and one record that is like all its others; or all the records."""
     if node.collates and (first := _records(node, stretch[:1], run)):
         batch = _from_engine(node, stretch, infer_schema(first))
@@ -60,11 +62,11 @@ def _regular_or_records(node: Node, stretch: range, run: Run) -> tuple[Any | Non
     return None, _records(node, stretch, run)
 
 
-def _records(node: Node, stretch: range, run: Run) -> list[Any]:
+def _records(node: IndexedStep, stretch: range, run: Run) -> list[Any]:
     return [record for _, records in node.scan(run, stretch) for record in records]
 
 
-def _rows_per_batch(node: Node) -> int:
+def _rows_per_batch(node: IndexedStep) -> int:
     """A chunk of stored records is about 1 MB. What a map makes of one must be measured."""
     if node.collates or not node.end:
         return node.chunk
@@ -74,7 +76,7 @@ def _rows_per_batch(node: Node) -> int:
     return max(1, min(_MOST_ROWS, _BATCH_BYTES * len(records) // max(size, 1)))
 
 
-def _stretches(node: Node, most: int | None = None) -> Iterator[range]:
+def _stretches(node: IndexedStep, most: int | None = None) -> Iterator[range]:
     """All of the positions, or up to `most` stretches of them that are spread from end to end."""
     size = _rows_per_batch(node)
     count = -(-node.end // size)
@@ -84,7 +86,7 @@ def _stretches(node: Node, most: int | None = None) -> Iterator[range]:
     return (range(n * size, min((n + 1) * size, node.end)) for n in picked)
 
 
-def _sampled_shape(node: Node) -> Shape:
+def _sampled_shape(node: IndexedStep) -> Shape:
     shape = Shape()
     with closing(Run()) as run:
         for stretch in _stretches(node, _SAMPLED_STRETCHES):
@@ -93,7 +95,7 @@ def _sampled_shape(node: Node) -> Shape:
     return shape
 
 
-def _checked_batches(node: Node, sampled: Shape) -> Iterator[Any]:
+def _checked_batches(node: IndexedStep, sampled: Shape) -> Iterator[Any]:
     schema = sampled.schema()
     with closing(Run()) as run:
         for stretch in _stretches(node):
@@ -122,7 +124,7 @@ def _check_fit(records: list[Any], stretch: range, sampled: Shape, schema: Any) 
         )
 
 
-def _cast_batches(node: Node, schema: Any) -> Iterator[Any]:
+def _cast_batches(node: IndexedStep, schema: Any) -> Iterator[Any]:
     """Arrow's casts refuse to lose anything, as its conversions from Python don't."""
     with closing(Run()) as run:
         for stretch in _stretches(node):
@@ -151,7 +153,7 @@ def _cast_column(batch: Any, field: Any, stretch: range) -> Any:
         ) from None
 
 
-def _from_engine(node: Node, stretch: range, schema: Any) -> Any | None:
+def _from_engine(node: IndexedStep, stretch: range, schema: Any) -> Any | None:
     """The batch with no object made per record; None unless all have just this schema's fields."""
     if not node.collates or (schema.metadata or {}).get(MARK) == BARE:
         return None

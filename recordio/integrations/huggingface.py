@@ -7,10 +7,10 @@ import datasets
 import numpy as np
 from datasets.table import embed_table_storage
 
+from recordio.api.writing import slices
+from recordio.conversion.formats.folder import CLASSES_KEY
 from recordio.errors import storage_errors
-from recordio.integrations.tables import slices
-from recordio.interop.arrow import to_records
-from recordio.interop.conversion.formats.folder import CLASSES_KEY
+from recordio.records.arrow import to_records
 
 _ROWS = 256
 

@@ -4,16 +4,16 @@
 picklable steps. `wrap(step, *origins)` makes the handle, and `handle._step` gives the tree. Ask the
 tree, not the handle, whether it can be indexed. To add a step, subclass one of these:
 
-`Step` (steps.py) can only be iterated. Its one method, `stream(run, state)`, is a generator of
+`Step` (core/step.py) can only be iterated. Its one method, `stream(run, state)`, is a generator of
 `(record, state after it)`. A state is an immutable JSON value, cheap to build, and None means the
 start. Given one back (its tuples may have become lists), the generator goes on with the next
 record. Prefetching, resuming and retrying after an error all follow from that.
 
-`Node` (nodes.py) is a step that can be indexed too. It has a `length`, and `start(rows, run)`
-begins fetching `Rows`: an array of positions with their epochs. The call that it returns gives the
-records and a `Failure` for each row that has none. `Reorder` needs only `move(rows)`, from
-positions to positions; `Router` (routing.py) needs only `route(rows)`, which deals rows among
-several inputs. `save` and `restore` turn an index into a state and back.
+`IndexedStep` (core/indexed.py) is a step that can be indexed too. It has a `length`, and
+`start(rows, run)` begins fetching `Rows`: an array of positions with their epochs. The call that it
+returns gives the records and a `Failure` for each row that has none. `Reorder` needs only
+`move(rows)`, from positions to positions; `Router` (routing.py) needs only `route(rows)`, which
+deals rows among several inputs. `save` and `restore` turn an index into a state and back.
 
 A step's `name` and `settings` make its repr and its `fingerprint`. A saved state is accepted where
 `state_key` is the same. Users keep states for good, so names, settings and the layout of a state
@@ -27,8 +27,8 @@ workers.py shares the steps of one pipeline among the processes of a data loader
 """
 
 from recordio.pipeline.chain import Stream
+from recordio.pipeline.constructors import concat, source, stream, zip
+from recordio.pipeline.core.specs import Field
 from recordio.pipeline.dataset import Dataset
-from recordio.pipeline.sources import concat, source, stream, zip
-from recordio.pipeline.specs import Field
 
 __all__ = ["Dataset", "Field", "Stream", "concat", "source", "stream", "zip"]

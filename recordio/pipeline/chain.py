@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.identity import Composed
-from recordio.pipeline import order, repeating, streams
-from recordio.pipeline.cautions import warn_of_shared_seed
-from recordio.pipeline.iterators import PipelineIterator, StreamIterator
-from recordio.pipeline.nodes import Node
-from recordio.pipeline.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
-from recordio.pipeline.steps import Step
+from recordio.pipeline.core.cautions import warn_of_shared_seed
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
+from recordio.pipeline.core.step import Step
+from recordio.pipeline.identity import Composed
+from recordio.pipeline.iteration.iterators import PipelineIterator, StreamIterator
+from recordio.pipeline.steps import order, streams
+from recordio.pipeline.steps import repeat as repeating
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +30,7 @@ def wrap(step: Step, *origins: "Chain") -> Any:
     """The public handle on a step. It is a Dataset if it has positions, or all its origins are."""
     from recordio.pipeline.dataset import Dataset, InOrderDataset
 
-    if isinstance(step, Node):
+    if isinstance(step, IndexedStep):
         return Dataset(step)
     if origins and all(isinstance(origin, Dataset) for origin in origins):
         return InOrderDataset(step)
@@ -62,18 +63,18 @@ class Chain(Composed):
         self._step = step
 
     def _parts(self) -> Mapping[str, Any]:
-        from recordio.pipeline.ingredients import outline_of
+        from recordio.pipeline.core.ingredients import outline_of
 
         return outline_of(self._step)
 
     def _then(self, indexed: Callable[..., Step], plain: Callable[..., Step], *more: Any) -> Self:
-        make = indexed if isinstance(self._step, Node) else plain
+        make = indexed if isinstance(self._step, IndexedStep) else plain
         return cast(Self, wrap(make(self._step, *more), self))
 
     def repeat(self, n: int | None = None) -> Self:
         """`n` epochs, or no end. Every shuffle before this step gives each epoch a new order."""
         return self._then(
-            repeating.Repeat, streams.Repeat, None if n is None else whole_number("n", n)
+            repeating.Repeat, streams.StreamRepeat, None if n is None else whole_number("n", n)
         )
 
     def shard(self, count: int, index: int) -> Self:
@@ -87,7 +88,7 @@ class Chain(Composed):
         """At most `n` records. None means no limit."""
         if n is None:
             return cast(Self, wrap(self._step, self))
-        return self._then(order.Limit, streams.Limit, whole_number("n", n))
+        return self._then(order.Limit, streams.StreamLimit, whole_number("n", n))
 
     @overload
     def time_limit(self, seconds: None) -> Self: ...
@@ -126,10 +127,11 @@ class Chain(Composed):
         the last argument of `fn` and the only one of `teardown`.
         `on_error="skip"` logs and drops up to `max_errors` records on which `fn` raises.
         """
-        from recordio.pipeline import mapping, tasks
+        from recordio.pipeline.steps import map as mapping
+        from recordio.pipeline.steps import map_function
 
         seed = None if seed is None else checked_seed(seed)
-        task = tasks.Task(fn, seed, setup, teardown)
+        task = map_function.MapFunction(fn, seed, setup, teardown)
         mapper = mapping.Mapper(task, threads, processes, on_error, max_errors)
         if mapper.skip_log:
             advice = "Put it before distribute(), which masks the records that fail."
@@ -153,7 +155,7 @@ class Chain(Composed):
 
     def unbatch(self) -> "Stream":
         """Split each batch into records along its first axis."""
-        from recordio.pipeline.columns import Unbatch
+        from recordio.pipeline.steps.unbatch import Unbatch
 
         refuse_after_distribute(self._step, "unbatch()", "For single records, use shard() instead.")
         return Stream(Unbatch(self._step))
@@ -174,7 +176,7 @@ class Chain(Composed):
         unless it is longer than a row, in one of `bins` open rows. `pad` fills what is left: a
         number, or one per field in a dict. Padding has the segment id 0.
         """
-        from recordio.pipeline.packing import Pack
+        from recordio.pipeline.steps.pack import Pack
 
         refuse_after_distribute(self._step, "pack()", _STORE_FIRST)
         return Stream(Pack(self._step, length, fields, method, bins, pad))
@@ -196,7 +198,7 @@ class Chain(Composed):
         False there, or dropped by `drop_remainder`. `pad="edge"` repeats the last step.
         A dataset reads its episodes once to count their steps, unless `lengths` gives them.
         """
-        from recordio.pipeline import windows
+        from recordio.pipeline.steps import windows
 
         refuse_after_distribute(self._step, "windows()", "Put it before distribute().")
         cutter = windows.Cutter(field, size, stride, drop_remainder, pad, mask_key)
@@ -207,13 +209,13 @@ class Chain(Composed):
 
         A new name of None drops the field. "a/b" reaches into nested records.
         """
-        from recordio.pipeline.renaming import Renamer
+        from recordio.pipeline.steps.rename import Renamer
 
         return self.map(Renamer(names))
 
     def with_spec(self, spec: Any) -> Self:
         """Declare the records' spec, and raise on any record that doesn't fit it."""
-        from recordio.pipeline.specs import Checker
+        from recordio.pipeline.core.specs import Checker
 
         return self.map(Checker(spec))
 
@@ -229,18 +231,18 @@ class Chain(Composed):
         `pad` fills each ragged axis up to the longest in the batch: a number, or one per field in
         a dict. `collate` takes the list of records instead, and returns the batch.
         """
-        from recordio.pipeline import batching
+        from recordio.pipeline.steps import batch as batching
 
         size, collator = whole_number("n", n, least=1), batching.Collator(pad, collate)
-        if drop_remainder and isinstance(self._step, Node) and self._step.lossy:
+        if drop_remainder and isinstance(self._step, IndexedStep) and self._step.lossy:
             return cast(Self, wrap(batching.FullBatch(self._step, size, collator), self))
         return self._then(
-            batching.Batch, batching.StreamBatch, size, bool(drop_remainder), collator
+            batching.BatchStep, batching.StreamBatch, size, bool(drop_remainder), collator
         )
 
     def prefetch(self, n: int = 2) -> Self:
         """Have a thread keep up to `n` records (or batches) ready. 0 turns it off."""
-        from recordio.pipeline import prefetching
+        from recordio.pipeline.steps import prefetch as prefetching
 
         if not whole_number("n", n):
             return cast(Self, wrap(self._step, self))
@@ -260,7 +262,7 @@ class Chain(Composed):
         `key` is text that stands for the chain's functions and what they read: the cache is built
         again when it changes. With no key, you get a warning if they are seen to differ.
         """
-        from recordio.pipeline import disk_cache, memory_cache
+        from recordio.pipeline.steps import disk_cache, memory_cache
 
         key = checked_key(key, path)
         order.require_end(self._step, "cache()")
@@ -272,7 +274,7 @@ class Chain(Composed):
 
     def build_cache(self) -> Self:
         """Fill every cache in the chain now, rather than on first use."""
-        from recordio.pipeline.disk_cache import build_caches
+        from recordio.pipeline.steps.disk_cache import build_caches
 
         self._step.refresh()
         build_caches(self._step)
@@ -290,7 +292,7 @@ class Chain(Composed):
 
         Unless `with_spec` declared it, it is found from a sample of the records.
         """
-        from recordio.pipeline.specs import spec_of
+        from recordio.pipeline.core.specs import spec_of
 
         return spec_of(self._step)
 
@@ -330,7 +332,7 @@ class Stream(WithoutPositions, Chain):
         block_size: int | None = None,
     ) -> "Stream":
         """Draw each record at random from the next `buffer`. A buffer of 1 keeps the order."""
-        from recordio.pipeline.buffering import BufferShuffle
+        from recordio.pipeline.steps.buffer_shuffle import BufferShuffle
 
         if buffer is None or blocks is not None or block_size is not None:
             refuse_stream(self._step, "shuffle()", "pass only buffer=n to shuffle approximately")

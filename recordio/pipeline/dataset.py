@@ -9,16 +9,16 @@ import numpy as np
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline import order
-from recordio.pipeline.cautions import warn_if_reweighted
 from recordio.pipeline.chain import Chain, Stream, checked_key, checked_seed
-from recordio.pipeline.indexing import checked_slice, position_of, positions_of
-from recordio.pipeline.iterators import DatasetIterator, PipelineIterator, StreamIterator
-from recordio.pipeline.nodes import Node, Rows
-from recordio.pipeline.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
-from recordio.pipeline.resharding import warn_of_second_sharding
-from recordio.pipeline.steps import Run
-from recordio.planner import FileInstruction
+from recordio.pipeline.core.cautions import warn_if_reweighted
+from recordio.pipeline.core.indexed import IndexedStep, Rows
+from recordio.pipeline.core.positions import checked_slice, position_of, positions_of
+from recordio.pipeline.core.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
+from recordio.pipeline.core.step import Run
+from recordio.pipeline.iteration.iterators import DatasetIterator, PipelineIterator, StreamIterator
+from recordio.pipeline.iteration.resharding import warn_of_second_sharding
+from recordio.pipeline.steps import order
+from recordio.splits.planner import FileInstruction
 
 
 class Dataset(Chain, Sequence[Any]):
@@ -27,7 +27,7 @@ class Dataset(Chain, Sequence[Any]):
     One that can only be read in order, such as gzipped TFRecord, refuses what needs positions.
     """
 
-    _step: Node
+    _step: IndexedStep
     _run: Run | None = None
     _getter: Callable[[int], Any]
     _reach = 0
@@ -69,7 +69,7 @@ class Dataset(Chain, Sequence[Any]):
     def _record(self, index: Any) -> Any:
         position = position_of(index, self._step.end)
         if not self._reach and self._run is None:
-            from recordio.pipeline.shortcuts import getter_of
+            from recordio.pipeline.iteration.shortcuts import getter_of
 
             if get := getter_of(self._step):
                 self._getter, self._reach = get, self._step.end
@@ -136,13 +136,13 @@ class Dataset(Chain, Sequence[Any]):
             if blocks is not None or block_size is not None:
                 raise InvalidError("Pass either buffer= or blocks=, not both.")
             return Stream(self._step).shuffle(seed, buffer=buffer)
-        if not isinstance(self._step, Node):
+        if not isinstance(self._step, IndexedStep):
             refuse_stream(self._step, "shuffle()", "pass buffer=n to shuffle approximately")
         if blocks is None:
             if block_size is not None:
                 raise InvalidError("block_size= needs blocks=, the number to read at a time.")
             return Dataset(order.Shuffle(self._step, checked_seed(seed)))
-        from recordio.pipeline.blocks import BlockShuffle
+        from recordio.pipeline.steps.block_shuffle import BlockShuffle
 
         size = None if block_size is None else whole_number("block_size", block_size, least=1)
         lanes = whole_number("blocks", blocks, least=1)
@@ -163,7 +163,7 @@ class Dataset(Chain, Sequence[Any]):
         `key` is text that stands for the functions and what they read: the view is saved again
         when it changes. With no key, a view whose functions are seen to differ isn't used.
         """
-        from recordio.pipeline.views import matching_positions
+        from recordio.pipeline.steps.where import matching_positions
 
         order.require_end(self._step, "where()")
         refuse_after_distribute(self._step, "where()", "Put it before distribute().")
@@ -186,8 +186,8 @@ class Dataset(Chain, Sequence[Any]):
         Every rank gets the same number of steps of the same size. `mask` is False for padding and
         skipped records. `remainder="drop"` drops a short last step.
         """
-        from recordio.pipeline.batching import Collator
-        from recordio.pipeline.distributing import Distribute
+        from recordio.pipeline.steps.batch import Collator
+        from recordio.pipeline.steps.distribute import Distribute
 
         refuse_after_distribute(self._step, "distribute()", "Call it once, for all the ranks.")
         size = whole_number("global_batch_size", global_batch_size, least=1)
@@ -208,9 +208,9 @@ class Dataset(Chain, Sequence[Any]):
         return stream_reader(self._step, requested_schema).__arrow_c_stream__()
 
     def _repr_html_(self) -> str:
-        from recordio.interop.preview import notebook_html
+        from recordio.preview import notebook_html
 
-        return notebook_html(self, in_order=not isinstance(self._step, Node))
+        return notebook_html(self, in_order=not isinstance(self._step, IndexedStep))
 
     def __repr__(self) -> str:
         return f"<recordio.Dataset {self._step!r}>"

@@ -16,10 +16,10 @@ from recordio.reading.remote import RemoteCatalog
 from recordio.reading.remote_reader import BYTES_AHEAD, RemoteReader, Scan, StoreReader
 from recordio.reading.shards import Catalog, OpenShard
 from recordio.reading.source import Damage, Positions
-from recordio.splits import Split
-from recordio.storage.loop import this_loop
+from recordio.runtime.background import BackgroundCall
+from recordio.runtime.event_loop import this_loop
+from recordio.splits.resolving import Split
 from recordio.storage.shard_cache import is_sound
-from recordio.storage.tasks import Task
 
 _MOST_DOWNLOADS = 8
 _SECONDS_BETWEEN_TRIMS = 5
@@ -31,7 +31,7 @@ class CachedReader(StoreReader):
         self._cache = self._remote.cache
         self._scan = Scan()
         self._scanned = range(0)
-        self._fetches: dict[int, Task[OpenShard]] = {}
+        self._fetches: dict[int, BackgroundCall[OpenShard]] = {}
         """By slot. A finished one keeps its shard mapped."""
         self._wanted: list[int] = []
         self._checked: set[int] = set()
@@ -70,10 +70,10 @@ class CachedReader(StoreReader):
             for slot in missing[: max(0, _MOST_DOWNLOADS - busy)]:
                 self._fetch(slot)
 
-    def _fetch(self, slot: int) -> Task[OpenShard]:
+    def _fetch(self, slot: int) -> BackgroundCall[OpenShard]:
         if not (task := self._fetches.get(slot)):
             shard = self._selection.shard_of(slot)
-            task = Task.shared(self._fetches, slot, self._remote.open_shard, *shard)
+            task = BackgroundCall.shared(self._fetches, slot, self._remote.open_shard, *shard)
             if not self._cache.has(self._shard(slot).digest):
                 self._trim_at = 0.0  # it may evict another
         return task
@@ -123,7 +123,7 @@ class CachedReader(StoreReader):
         slots = np.unique(self._selection.slots_of(positions)).tolist()
         if self._open.slots.issuperset(slots):
             return partial(self._heal, positions, super().start(positions, most_bytes))
-        task = Task(super().start, positions, most_bytes)
+        task = BackgroundCall(super().start, positions, most_bytes)
         return partial(self._heal, positions, lambda: task.result()())
 
     def collate(self, positions: Positions, pad: Any = None) -> Any | None:
@@ -133,7 +133,7 @@ class CachedReader(StoreReader):
     def _open_shards(self, positions: Positions) -> tuple[OpenSet, Damage]:
         slots = self._selection.slots_of(positions)
         needed = sorted(set(slots.tolist()))
-        tasks: dict[int, Task[OpenShard]] = {}
+        tasks: dict[int, BackgroundCall[OpenShard]] = {}
         damage: Damage = {}
         for slot in needed:  # a fetch ahead may have met an outage that is long over
             task = self._fetches.get(slot)

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, overload
 
-from recordio.contents import ShardInfo, SplitInfo
 from recordio.errors import (
     CorruptionError,
     Error,
@@ -14,8 +13,8 @@ from recordio.errors import (
     ReplacedError,
     advised,
 )
-from recordio.format import shard
-from recordio.format.index import (
+from recordio.ondisk import shard
+from recordio.ondisk.index import (
     INDEX_NAME,
     MAX_INDEX_SIZE,
     ShardEntry,
@@ -23,14 +22,15 @@ from recordio.format.index import (
     check_entry,
     parse_index,
 )
-from recordio.format.names import SHARD_SUFFIX, WORK_FOLDER, is_plain_name
+from recordio.ondisk.names import SHARD_SUFFIX, WORK_FOLDER, is_plain_name
 from recordio.reading.decoders import decoder_for
 from recordio.reading.options import ReadOptions
-from recordio.reading.paths import Paths, find
 from recordio.reading.reader import Reader
 from recordio.reading.shards import OpenShard, describe_shard
-from recordio.splits import Split
+from recordio.splits.contents import ShardInfo, SplitInfo
+from recordio.splits.resolving import Split
 from recordio.storage.files import File, LocalFile
+from recordio.storage.paths import Paths, find
 from recordio.storage.urls import has_url
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from recordio import engine
 from recordio.engine.kernels import Payloads, Unpacker
 from recordio.errors import InvalidError
-from recordio.format.arrays import make_array
-from recordio.format.values import make_other
+from recordio.ondisk.arrays import make_array
+from recordio.ondisk.values import make_other
 from recordio.reading.columns import check_present, column_tree, has_all, twofold
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Decoder
@@ -33,9 +33,9 @@ class MsgpackDecoder(Decoder):
         self._overlapping = count < len(set(self._columns))
         self._collator = None
         if engine.COMPILED:
-            from recordio.reading.collation import Collator
+            from recordio.reading.engine_collation import EngineCollator
 
-            self._collator = Collator(tree, self.decode)
+            self._collator = EngineCollator(tree, self.decode)
 
     def decode(self, payload: bytes | memoryview) -> Any:
         try:

@@ -13,16 +13,16 @@ from recordio.engine.constants import Fault
 from recordio.engine.kernels import Batch, Payloads
 from recordio.engine.oversize import Oversize
 from recordio.errors import CorruptionError, Error, InvalidError, advised, at_place
-from recordio.planner import FileInstruction
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
 from recordio.reading.selection import Selection
 from recordio.reading.shards import Catalog
 from recordio.reading.source import Damage, Location, Positions
-from recordio.splits import Split
+from recordio.runtime.threads import lazy
+from recordio.splits.planner import FileInstruction
+from recordio.splits.resolving import Split
 from recordio.storage.files import close_descriptors
 from recordio.storage.mapping import add_holder, has_ample_room
-from recordio.threads import lazy
 
 # Each takes memory, mapped or not. Mappings also have a budget for the whole process.
 MAX_OPEN_SHARDS = 20_000

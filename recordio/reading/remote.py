@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any
 
 from recordio.arguments import byte_size
-from recordio.contents import ShardInfo
 from recordio.errors import CorruptionError, InvalidError, NotFoundError
-from recordio.format import shard
-from recordio.format.index import INDEX_NAME, MAX_INDEX_SIZE, SplitEntry, parse_index
-from recordio.format.names import SHARD_SUFFIX, WORK_FOLDER
+from recordio.ondisk import shard
+from recordio.ondisk.index import INDEX_NAME, MAX_INDEX_SIZE, SplitEntry, parse_index
+from recordio.ondisk.names import SHARD_SUFFIX, WORK_FOLDER
 from recordio.reading.catalog import (
     IndexedCatalog,
     LooseCatalog,
@@ -22,13 +21,14 @@ from recordio.reading.catalog import (
     look_at,
     loose_splits,
 )
-from recordio.reading.paths import Path, Paths, absolute, natural_order
 from recordio.reading.shards import OpenShard
+from recordio.runtime.background import concurrently
+from recordio.splits.contents import ShardInfo
 from recordio.storage.files import File, MappedFile
+from recordio.storage.paths import Path, Paths, absolute, natural_order
 from recordio.storage.remote_file import RemoteFile
 from recordio.storage.shard_cache import ShardCache
-from recordio.storage.store import Request, StorageOptions, Store
-from recordio.storage.tasks import concurrently
+from recordio.storage.store import RangeRequest, StorageOptions, Store
 from recordio.storage.urls import Url, is_url
 
 _mapped: "weakref.WeakValueDictionary[tuple[str, str], MappedFile]" = weakref.WeakValueDictionary()
@@ -58,7 +58,7 @@ class RemoteCatalog(ShardCatalog):
         file.path = expected.filename
         return file
 
-    def preload(self, expected: ShardInfo) -> tuple[RemoteFile, list[Request]]:
+    def preload(self, expected: ShardInfo) -> tuple[RemoteFile, list[RangeRequest]]:
         """Begin fetching all of a shard. While the result is kept, opening it costs no request."""
         file = self.remote_file(expected)
         _preloaded[id(self), expected.filename, expected.digest] = file

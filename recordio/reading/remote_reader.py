@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordio.contents import ShardInfo
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader, Result
 from recordio.reading.remote import RemoteCatalog
 from recordio.reading.shards import Catalog
 from recordio.reading.source import Damage, Positions
-from recordio.splits import Split
-from recordio.storage.loop import this_loop
+from recordio.runtime.background import BackgroundCall, concurrently
+from recordio.runtime.event_loop import this_loop
+from recordio.splits.contents import ShardInfo
+from recordio.splits.resolving import Split
 from recordio.storage.remote_file import PIECE, RemoteFile, forget_pages
-from recordio.storage.store import Request
-from recordio.storage.tasks import Task, concurrently
+from recordio.storage.store import RangeRequest
 
 BYTES_AHEAD = 128 * 2**20
 MOST_AHEAD = 32
@@ -44,12 +44,12 @@ class Scan:
         return first > self.start and stop == self.stop
 
 
-class _Span(NamedTuple):
+class _PendingSpan(NamedTuple):
     """Positions in one shard whose bytes are on their way, for as long as this is kept."""
 
     start: int
     stop: int
-    task: Task[list[Request]]
+    task: BackgroundCall[list[RangeRequest]]
 
 
 class StoreReader(Reader):
@@ -80,8 +80,8 @@ class StoreReader(Reader):
 class RemoteReader(StoreReader):
     def _forget(self) -> None:
         self._scan = Scan()
-        self._spans: list[_Span] = []
-        self._opening: dict[tuple[OpenSet, int], Task[Damage]] = {}
+        self._spans: list[_PendingSpan] = []
+        self._opening: dict[tuple[OpenSet, int], BackgroundCall[Damage]] = {}
 
     def close(self) -> None:
         tasks = [span.task for span in self._spans] + list(self._opening.values())
@@ -102,11 +102,11 @@ class RemoteReader(StoreReader):
         spans = self._look_ahead(positions)
         if spans and spans[0].start <= positions[0] and positions[-1] < spans[-1].stop:
             return lambda: self._read(positions, spans, most_bytes)()
-        task = Task(self._read, positions, spans, most_bytes)
+        task = BackgroundCall(self._read, positions, spans, most_bytes)
         return lambda: task.result()()
 
     def _read(
-        self, positions: Positions, spans: list[_Span], most_bytes: int = 0
+        self, positions: Positions, spans: list[_PendingSpan], most_bytes: int = 0
     ) -> Callable[[], Result]:
         for span in spans:
             span.task.wait()  # if it failed, the read below meets the same fault and reports it
@@ -132,13 +132,13 @@ class RemoteReader(StoreReader):
     def _open_slot(self, shards: OpenSet, slot: int) -> Damage:
         """Those who want one shard at the same time share the requests."""
         key, opening = (shards, slot), self._opening
-        task = Task.shared(opening, key, shards.open, self.boundaries[slot : slot + 1])
+        task = BackgroundCall.shared(opening, key, shards.open, self.boundaries[slot : slot + 1])
         try:
             return task.result()
         finally:
             opening.pop(key, None)
 
-    def _look_ahead(self, positions: Positions) -> list[_Span]:
+    def _look_ahead(self, positions: Positions) -> list[_PendingSpan]:
         """If a scan is under way, keep its next bytes coming. Gives the spans of this batch."""
         if not self._scan.continues(positions):
             return []
@@ -156,12 +156,12 @@ class RemoteReader(StoreReader):
             # A scan that has come a MiB is a real one, and takes small shards in one request each.
             if end - at > (max(longest, PIECE // self.record_size) if real else longest):
                 end = at + longest
-            spans.append(_Span(at, end, Task(self._hold, slot, at, end)))
+            spans.append(_PendingSpan(at, end, BackgroundCall(self._hold, slot, at, end)))
             at = end
         self._spans = spans
         return [span for span in spans if span.start < stop]
 
-    def _hold(self, slot: int, start: int, stop: int) -> list[Request]:
+    def _hold(self, slot: int, start: int, stop: int) -> list[RangeRequest]:
         shards, info = self._open, self._shard(slot)
         if (
             slot not in shards.slots

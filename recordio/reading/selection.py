@@ -6,11 +6,11 @@ from itertools import groupby
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.planner import FileInstruction, Pieces, cut_at_shards
 from recordio.reading.shards import Catalog
 from recordio.reading.source import Location, Positions
-from recordio.splits import Resolver, Split, split_text
-from recordio.threads import lazy
+from recordio.runtime.threads import lazy
+from recordio.splits.planner import FileInstruction, Pieces, cut_at_shards
+from recordio.splits.resolving import Resolver, Split, split_text
 
 
 class Selection:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from recordio.contents import SplitInfo
 from recordio.engine.kernels import Decompressor, Payloads
 from recordio.errors import CorruptionError
-from recordio.format import shard, zstd
+from recordio.ondisk import shard, zstd
 from recordio.reading.options import ReadOptions
+from recordio.splits.contents import SplitInfo
 from recordio.storage.files import File
 
 if TYPE_CHECKING:

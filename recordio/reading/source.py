@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio.errors import CorruptionError
-from recordio.planner import FileInstruction
+from recordio.splits.planner import FileInstruction
 
 Positions = NDArray[np.int64]
 Damage = dict[int, CorruptionError]

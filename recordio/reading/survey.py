@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from recordio.contents import SplitInfo
 from recordio.engine.constants import MAX_NESTING
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.reading.shards import Catalog
+from recordio.splits.contents import SplitInfo
 
 _MOST_SHARDS = 8
 _MOST_RECORDS = 512

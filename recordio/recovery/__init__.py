@@ -1,1 +1,1 @@
-"""Finding damage, and getting the intact records out. `recordio.upkeep` has the public calls."""
+"""Finding damage, and getting the intact records out. The public calls are in `api`."""

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from recordio.errors import Error
-from recordio.format import documents
-from recordio.format.index import MAX_INDEX_SIZE
-from recordio.format.names import WORK_FOLDER
+from recordio.ondisk import documents
+from recordio.ondisk.index import MAX_INDEX_SIZE
+from recordio.ondisk.names import WORK_FOLDER
 from recordio.storage import durable
 from recordio.storage.files import LocalFile
 from recordio.writing.folder import locked, sole_run

@@ -2,9 +2,9 @@
 
 from recordio.errors import ForeignFileError, UnsupportedError
 from recordio.recovery.inventory import Member
-from recordio.recovery.remains import Remains
 from recordio.recovery.reports import Kind, Problem
-from recordio.recovery.scanning import Run
+from recordio.recovery.scanning import FrameRun
+from recordio.recovery.shard_ends import ShardEnds
 
 FAILS = "can't pass the checksums"
 
@@ -55,7 +55,7 @@ class Findings:
         self.bad_records(self.records, record - self.records, self.end, FAILS)
         self.records = record
 
-    def pass_over(self, run: Run, complaints: dict[int, str]) -> None:
+    def pass_over(self, run: FrameRun, complaints: dict[int, str]) -> None:
         self.reach(run.first)
         for row in sorted(complaints):
             self.bad_records(run.first + row, 1, int(run.offsets[row]), complaints[row])
@@ -82,7 +82,7 @@ class Findings:
         return f"{name} ({self._member.split}[{bounds}])"
 
 
-def why_no_trailer(member: Member, shard: Remains) -> tuple[Kind, str]:
+def why_no_trailer(member: Member, shard: ShardEnds) -> tuple[Kind, str]:
     error = shard.trailer_error
     # The reader's own words, less the file's name and the advice that follows.
     said = str(error).removeprefix(shard.path).partition(" `recordio repair`")[0].rstrip(".")

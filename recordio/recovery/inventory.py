@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from recordio.contents import ShardInfo
 from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
-from recordio.format.index import INDEX_NAME, SplitEntry
-from recordio.format.names import SHARD_SUFFIX, is_plain_name
+from recordio.ondisk.index import INDEX_NAME, SplitEntry
+from recordio.ondisk.names import SHARD_SUFFIX, is_plain_name
 from recordio.reading.catalog import IndexedShards, load_index
-from recordio.reading.paths import natural_order
-from recordio.recovery.remains import Digest, Remains
 from recordio.recovery.reports import Problem
+from recordio.recovery.shard_ends import Digest, ShardEnds
+from recordio.splits.contents import ShardInfo
 from recordio.storage.files import File, LocalFile
+from recordio.storage.paths import natural_order
 
 
-class Place(NamedTuple):
+class ShardFolder(NamedTuple):
     """A folder, here or in an object store; or loose files, with no `folder`."""
 
     path: str
@@ -27,22 +27,22 @@ class Place(NamedTuple):
     def join(self, name: str) -> str:
         return os.path.join(self.path, name)
 
-    def remains(self, path: str) -> Remains | None:
+    def remains(self, path: str) -> ShardEnds | None:
         """None if no regular file is there."""
         try:
-            return Remains(self.open_file(path))
+            return ShardEnds(self.open_file(path))
         except (FileNotFoundError, InvalidError):
             return None
 
 
-def local_place(found: str | list[str]) -> Place:
+def local_place(found: str | list[str]) -> ShardFolder:
     """Takes what `paths.find` gives."""
     if isinstance(found, list):
-        return Place(found[0] if len(found) == 1 else os.path.commonpath(found), False, found)
+        return ShardFolder(found[0] if len(found) == 1 else os.path.commonpath(found), False, found)
     with storage_errors(found):
         names = [n for n in os.listdir(found) if n.endswith(SHARD_SUFFIX) and is_plain_name(n)]
     paths = [os.path.join(found, name) for name in sorted(names, key=natural_order)]
-    return Place(found, True, paths)
+    return ShardFolder(found, True, paths)
 
 
 class Member(NamedTuple):
@@ -67,7 +67,7 @@ class Inventory(NamedTuple):
         return {split.name: split.metadata for split in self.splits or ()}
 
 
-def take_inventory(place: Place) -> Inventory:
+def take_inventory(place: ShardFolder) -> Inventory:
     at_hand = [Member(path) for path in place.files]
     if not place.is_folder:
         return Inventory(None, at_hand, [])
@@ -84,7 +84,7 @@ def take_inventory(place: Place) -> Inventory:
     return Inventory(None, at_hand, [Problem("index", path, message)])
 
 
-def _members(place: Place, split: SplitEntry) -> list[Member]:
+def _members(place: ShardFolder, split: SplitEntry) -> list[Member]:
     members, position = [], 0
     for info in IndexedShards(place.path, split.shards):
         members.append(Member(info.filename, split.name, info, position, split.codec))
@@ -92,7 +92,7 @@ def _members(place: Place, split: SplitEntry) -> list[Member]:
     return members
 
 
-def is_expected(shard: Remains, expected: ShardInfo, may_hash: bool) -> bool:
+def is_expected(shard: ShardEnds, expected: ShardInfo, may_hash: bool) -> bool:
     """Whether a shard with a trailer is the one meant, even if its stored digest is damaged."""
     trailer = shard.trailer
     assert trailer

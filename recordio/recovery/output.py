@@ -7,10 +7,10 @@ import numpy as np
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD
 from recordio.errors import ExistsError, InvalidError, storage_errors
-from recordio.format import zstd
-from recordio.format.shard import Description, dictionary_digest
+from recordio.ondisk import zstd
+from recordio.ondisk.shard import Description, dictionary_digest
 from recordio.recovery.drafts import left_by_killed_repair
-from recordio.recovery.scanning import Run
+from recordio.recovery.scanning import FrameRun
 from recordio.writing.shard_file import ShardFile
 from recordio.writing.workspace import FinishedShard, Workspace
 
@@ -45,7 +45,7 @@ class SplitOutput:
         """`dictionary` is None where nothing is compressed."""
         self._next = codec, dictionary, metadata
 
-    def add(self, run: Run, left_out: list[int]) -> None:
+    def add(self, run: FrameRun, left_out: list[int]) -> None:
         words = np.delete(run.words, left_out)
         if not len(words):
             return

@@ -14,18 +14,18 @@ from recordio.engine.constants import (
 )
 from recordio.engine.kernels import Decompressor, Payloads, Table
 from recordio.errors import Error
-from recordio.format import zstd
-from recordio.format.shard import MAX_RECORDS
+from recordio.ondisk import zstd
+from recordio.ondisk.shard import MAX_RECORDS
 from recordio.reading.decoders import decoder_for
 from recordio.reading.options import ReadOptions
-from recordio.recovery.scanning import Run
+from recordio.recovery.scanning import FrameRun
 
 _MOST_EXPANDED = 2**28
 # Collating copies, which for larger records costs more than decoding them to views does.
 _WORTH_COLLATING = 4096
 
 
-class _Layout(NamedTuple):
+class _ShardLayout(NamedTuple):
     frames_end: int
     crossings: bytes
     salt: int
@@ -46,12 +46,12 @@ class RecordChecker:
     def __init__(self, codec: str, salt: int, decompressor: Decompressor | None) -> None:
         self._decoder = decoder_for(codec, ReadOptions(zero_copy=True))
         self._table = Table(np.array([0, MAX_RECORDS], np.int64))
-        self._table.attach(0, 0, _Layout(0, b"", salt, decompressor, False))
+        self._table.attach(0, 0, _ShardLayout(0, b"", salt, decompressor, False))
         self._zstd_complaint = "can't be decompressed"
         if not decompressor:
             self._zstd_complaint += " without a dictionary that verifies"
 
-    def complaints(self, run: Run, threads: int) -> dict[int, str]:
+    def complaints(self, run: FrameRun, threads: int) -> dict[int, str]:
         """What is wrong with which rows of the run."""
         complaints = {}
         if not self._decoder and run.words.max() < COMPRESSED_BIT:

@@ -3,11 +3,11 @@
 import os
 
 from recordio.errors import ExistsError, NotFoundError
-from recordio.format.index import INDEX_NAME, SplitEntry, shard_entry
+from recordio.ondisk.index import INDEX_NAME, SplitEntry, shard_entry
 from recordio.recovery.findings import Findings, why_no_trailer
 from recordio.recovery.inventory import Member, local_place, take_inventory
-from recordio.recovery.lineage import Candidate, arrange, without_leftovers
 from recordio.recovery.reports import Problem, ReindexReport
+from recordio.recovery.shard_order import Candidate, arrange, without_leftovers
 from recordio.storage import durable
 from recordio.writing.folder import locked
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from recordio.errors import DeniedError, NotFoundError
-from recordio.format.names import SHARD_SUFFIX, is_plain_name
-from recordio.reading.paths import Paths, natural_order
+from recordio.ondisk.names import SHARD_SUFFIX, is_plain_name
 from recordio.reading.remote import common_path, find_remote
-from recordio.recovery.inventory import Place
+from recordio.recovery.inventory import ShardFolder
+from recordio.storage.paths import Paths, natural_order
 from recordio.storage.remote_file import PIECE, RemoteFile
-from recordio.storage.store import Request, Store
+from recordio.storage.store import RangeRequest, Store
 from recordio.storage.urls import WEB, Url
 
 _LARGE_READ = 2**20
@@ -22,7 +22,7 @@ class _ScannedFile(RemoteFile):
 
     def __init__(self, store: Store, url: Url, size: int) -> None:
         super().__init__(store, url, size)
-        self._ahead: dict[int, list[Request]] = {}
+        self._ahead: dict[int, list[RangeRequest]] = {}
 
     def read(self, offset: int, size: int) -> bytes:
         if size >= _LARGE_READ:
@@ -32,7 +32,7 @@ class _ScannedFile(RemoteFile):
         return super().read(offset, size)
 
 
-def remote_place(path: Paths, storage_options: Mapping[str, Any] | None) -> Place:
+def remote_place(path: Paths, storage_options: Mapping[str, Any] | None) -> ShardFolder:
     store = Store(storage_options)
     found = find_remote(store, path)
     given = {} if isinstance(found, Url) else {str(url): url for url in found}
@@ -47,10 +47,10 @@ def remote_place(path: Paths, storage_options: Mapping[str, Any] | None) -> Plac
         return file
 
     if not isinstance(found, Url):
-        return Place(common_path(found), False, list(given), open_file)
+        return ShardFolder(common_path(found), False, list(given), open_file)
     names = []
     if found.scheme not in WEB:
         with suppress(DeniedError):  # a listing only adds notes on stray files
             names = sorted(filter(is_plain_name, store.names(found)), key=natural_order)
     shards = [f"{found}/{name}" for name in names if name.endswith(SHARD_SUFFIX)]
-    return Place(str(found), True, shards, open_file)
+    return ShardFolder(str(found), True, shards, open_file)

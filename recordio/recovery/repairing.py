@@ -4,16 +4,16 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from recordio.errors import CorruptionError, NotFoundError, storage_errors
-from recordio.format.index import INDEX_NAME, pack_index
+from recordio.ondisk.index import INDEX_NAME, pack_index
 from recordio.progress import progress_bar
 from recordio.recovery.drafts import announce, drafting
 from recordio.recovery.findings import Findings
-from recordio.recovery.inventory import Inventory, Member, Place, is_expected, take_inventory
-from recordio.recovery.lineage import Candidate, arrange, candidate, without_leftovers
+from recordio.recovery.inventory import Inventory, Member, ShardFolder, is_expected, take_inventory
 from recordio.recovery.output import SplitOutput
-from recordio.recovery.remains import Remains
 from recordio.recovery.reports import Problem, RepairReport
 from recordio.recovery.salvaging import Salvage
+from recordio.recovery.shard_ends import ShardEnds
+from recordio.recovery.shard_order import Candidate, arrange, candidate, without_leftovers
 from recordio.recovery.siblings import Siblings
 from recordio.writing.publishing import Delivery, deliver, publish_run
 
@@ -22,10 +22,10 @@ class _Split(NamedTuple):
     name: str
     codec: str | None
     metadata: dict[str, Any]
-    sources: list[tuple[Member, Remains | None]]
+    sources: list[tuple[Member, ShardEnds | None]]
 
 
-def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
+def repair_shards(place: ShardFolder, out: str, progress: bool) -> RepairReport:
     inventory = take_inventory(place)
     problems = list(inventory.problems)
     if inventory.splits is None:
@@ -61,7 +61,7 @@ def repair_shards(place: Place, out: str, progress: bool) -> RepairReport:
     return RepairReport(out, saved, problems)
 
 
-def _absent(place: Place, member: Member) -> list[Problem]:
+def _absent(place: ShardFolder, member: Member) -> list[Problem]:
     findings = Findings(member)
     if place.remains(member.path):
         findings.whole_shard("swapped", "it is not the shard that the index names; repair it alone")
@@ -70,7 +70,7 @@ def _absent(place: Place, member: Member) -> list[Problem]:
     return findings.problems()
 
 
-def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> list[_Split]:
+def _by_index(place: ShardFolder, inventory: Inventory, problems: list[Problem]) -> list[_Split]:
     """A shard is known by its digest, so one that was renamed or swapped is found again."""
     paths = dict.fromkeys([*(member.path for member in inventory.members), *place.files])
     at_hand = {path: shard for path in paths if (shard := place.remains(path))}
@@ -97,7 +97,7 @@ def _by_index(place: Place, inventory: Inventory, problems: list[Problem]) -> li
     return list(splits.values())
 
 
-def _is_another(shard: Remains, member: Member, bases: dict[str, int]) -> bool:
+def _is_another(shard: ShardEnds, member: Member, bases: dict[str, int]) -> bool:
     """With no trailer there is no digest, and only the header can give a shard away."""
     if not shard.header:
         return False
@@ -105,7 +105,7 @@ def _is_another(shard: Remains, member: Member, bases: dict[str, int]) -> bool:
     return description.split != member.split or description.generation < bases[description.split]
 
 
-def _by_provenance(place: Place, problems: list[Problem]) -> list[_Split]:
+def _by_provenance(place: ShardFolder, problems: list[Problem]) -> list[_Split]:
     groups: dict[str, list[Candidate]] = {}
     if place.is_folder:
         try:

@@ -4,14 +4,14 @@ import struct
 from collections.abc import Callable
 from contextlib import closing
 
-from recordio.format.shard import Header
+from recordio.ondisk.shard import Header
 from recordio.recovery.findings import Findings, why_no_trailer
 from recordio.recovery.inventory import Member
 from recordio.recovery.output import SplitOutput
 from recordio.recovery.records import RecordChecker, usable_decompressor
-from recordio.recovery.remains import Digest, Remains
 from recordio.recovery.reports import Problem
 from recordio.recovery.scanning import Head, Scanner
+from recordio.recovery.shard_ends import Digest, ShardEnds
 from recordio.recovery.siblings import Siblings, shows_traces
 
 
@@ -19,7 +19,7 @@ class Salvage:
     def __init__(
         self,
         member: Member,
-        shard: Remains,
+        shard: ShardEnds,
         siblings: Siblings,
         output: SplitOutput,
         advance: Callable[[int], None],

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD, TAG_STEP
 from recordio.engine.kernels import crc32c, find_frame, scan_frames
-from recordio.format.shard import MAX_RECORDS, Read
-from recordio.recovery.remains import BLOCK, Remains
+from recordio.ondisk.shard import MAX_RECORDS, Read
+from recordio.recovery.shard_ends import BLOCK, ShardEnds
 from recordio.recovery.spans import STRIDE, SpanChecksums
 
 _UNSTEP = pow(TAG_STEP, -1, 2**32)
@@ -31,7 +31,7 @@ class Head(NamedTuple):
     tag: int
 
 
-class Run(NamedTuple):
+class FrameRun(NamedTuple):
     """Intact frames, back to back. `data` holds them, and begins at byte `base` of the file."""
 
     data: bytes
@@ -52,7 +52,7 @@ class Run(NamedTuple):
 class Scanner:
     """Goes forward only. `read_block` gets the large reads, which come in the file's order."""
 
-    def __init__(self, shard: Remains, read_block: Read) -> None:
+    def __init__(self, shard: ShardEnds, read_block: Read) -> None:
         self._shard = shard
         self._read_block = read_block
         self._limit = shard.trailer.frames_end if shard.trailer else shard.size
@@ -70,7 +70,7 @@ class Scanner:
             at = head.start + 1
         return None
 
-    def runs(self, start: int, salt: int, records: int | None) -> Iterator[Run]:
+    def runs(self, start: int, salt: int, records: int | None) -> Iterator[FrameRun]:
         """The frames from `start`, where record 0 belongs."""
         at, expected = start, 0
         chain = (start, 0)  # where the lengths of bad frames put the next one, and its number
@@ -131,13 +131,13 @@ class Scanner:
             crc = self._spans.of(payload, payload + size)
         return Head(start, end, crc ^ int.from_bytes(self._bytes(end - 4, 4), "little"))
 
-    def _run(self, head: Head, number: int, most: int) -> Run:
+    def _run(self, head: Head, number: int, most: int) -> FrameRun:
         self._load(head.start, head.end - head.start)
         # The kernel sums the frame that ends its run. Amid doubtful heads, keep that one small.
         end = head.end + _SMALL if head.end < self._summed else self._limit
         view = memoryview(self._data)[: min(end, self._limit) - self._base]
         rows = scan_frames(view, head.start - self._base, most, self._base)
-        return Run(self._data, self._base, number, rows[:, 0], rows[:, 1])
+        return FrameRun(self._data, self._base, number, rows[:, 0], rows[:, 1])
 
     def _load(self, start: int, size: int) -> None:
         if not self._base <= start <= self._base + len(self._data) - size:

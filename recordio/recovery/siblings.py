@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from recordio.engine.constants import FRAME_OVERHEAD
-from recordio.format.shard import Description, Header, pack_header
-from recordio.recovery.remains import Remains
+from recordio.ondisk.shard import Description, Header, pack_header
 from recordio.recovery.scanning import Head, record_number
+from recordio.recovery.shard_ends import ShardEnds
 
 _PIECE = 64
 _FURTHEST_SIBLING = 64
 
 
 class Siblings:
-    def __init__(self, shards: Iterable[Remains]) -> None:
-        self._lenders: dict[str, list[Remains]] = {}
+    def __init__(self, shards: Iterable[ShardEnds]) -> None:
+        self._lenders: dict[str, list[ShardEnds]] = {}
         self._described: list[tuple[Description, bool]] = []
         self._taken: Counter[int] = Counter()
         for shard in shards:
@@ -61,7 +61,7 @@ class Siblings:
         return [(key[0], description) for key, description in vacancies.items()]
 
 
-def shows_traces(shard: Remains, header: Header, dictionary: bytes) -> bool:
+def shows_traces(shard: ShardEnds, header: Header, dictionary: bytes) -> bool:
     """Whether some of this dictionary still stands in the shard, exactly where it would belong.
 
     Merged datasets share salts, so a salt alone doesn't prove whose dictionary a shard used.

@@ -8,7 +8,7 @@ from array import array
 from functools import cache
 
 from recordio.engine.kernels import crc32c
-from recordio.format.shard import Read
+from recordio.ondisk.shard import Read
 
 STRIDE = 4096
 

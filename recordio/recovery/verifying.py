@@ -8,19 +8,19 @@ from contextlib import closing
 import numpy as np
 
 from recordio.errors import CorruptionError, ReplacedError, StorageError
-from recordio.format.shard import Trailer
+from recordio.ondisk.shard import Trailer
 from recordio.progress import progress_bar
 from recordio.recovery.findings import Findings, why_no_trailer
-from recordio.recovery.inventory import Inventory, Member, Place, is_expected, take_inventory
-from recordio.recovery.lineage import arrange
+from recordio.recovery.inventory import Inventory, Member, ShardFolder, is_expected, take_inventory
 from recordio.recovery.records import RecordChecker, usable_decompressor
-from recordio.recovery.remains import Digest, Remains
 from recordio.recovery.reports import Kind, Problem, VerifyReport
 from recordio.recovery.scanning import Scanner
-from recordio.threads import SpareThreads
+from recordio.recovery.shard_ends import Digest, ShardEnds
+from recordio.recovery.shard_order import arrange
+from recordio.runtime.threads import SpareThreads
 
 
-def verify_shards(place: Place, quick: bool, threads: int, progress: bool) -> VerifyReport:
+def verify_shards(place: ShardFolder, quick: bool, threads: int, progress: bool) -> VerifyReport:
     inventory = take_inventory(place)
     members = inventory.members
     total = len(members) if quick else sum(_size(place, member) for member in members)
@@ -42,14 +42,14 @@ def verify_shards(place: Place, quick: bool, threads: int, progress: bool) -> Ve
     return VerifyReport(place.path, len(members), sum(n for n, _ in results), problems, notes)
 
 
-def _size(place: Place, member: Member) -> int:
+def _size(place: ShardFolder, member: Member) -> int:
     if member.expected:
         return member.expected.size
     shard = place.remains(member.path)
     return shard.size if shard else 0
 
 
-def _stray(place: Place, inventory: Inventory, path: str) -> Problem:
+def _stray(place: ShardFolder, inventory: Inventory, path: str) -> Problem:
     shard = place.remains(path)
     kind: Kind = "stray"
     complaint = "the index doesn't name it, so readers ignore it"
@@ -67,7 +67,7 @@ def _stray(place: Place, inventory: Inventory, path: str) -> Problem:
 class _Verifier:
     def __init__(
         self,
-        place: Place,
+        place: ShardFolder,
         inventory: Inventory,
         quick: bool,
         threads: int,
@@ -145,7 +145,7 @@ class _Verifier:
         )
 
     def _check_footer(
-        self, member: Member, shard: Remains, trailer: Trailer, findings: Findings
+        self, member: Member, shard: ShardEnds, trailer: Trailer, findings: Findings
     ) -> None:
         if member.expected and trailer.digest != member.expected.digest:
             findings.whole_shard("digest", "its stored digest is damaged, so readers refuse it")
@@ -156,7 +156,7 @@ class _Verifier:
             findings.add("footer", f"its offsets, from byte {at}, fail their checksum", offset=at)
 
     def _check_content(
-        self, member: Member, shard: Remains, trailer: Trailer, findings: Findings
+        self, member: Member, shard: ShardEnds, trailer: Trailer, findings: Findings
     ) -> None:
         header, description = trailer.header, trailer.header.description
         if not shard.front_header:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from recordio.errors import InvalidError, MissingExtraError, StorageError, advised, import_extra
-from recordio.storage.loop import MOST_REQUESTS, Loop
+from recordio.runtime.event_loop import MOST_REQUESTS, EventLoop
 from recordio.storage.urls import Url
 
 MOST_UNRANGED = 16 * 2**20
@@ -29,7 +29,7 @@ class Backend:
 
     extra = ("fsspec", "remote")
 
-    def __init__(self, url: Url, options: Mapping[str, Any], loop: Loop) -> None:
+    def __init__(self, url: Url, options: Mapping[str, Any], loop: EventLoop) -> None:
         import_extra(*self.extra)
         try:
             kind = import_extra("fsspec", "remote").get_filesystem_class(url.scheme)
@@ -129,7 +129,7 @@ class Backend:
 class S3(Backend):
     extra = ("s3fs", "s3")
 
-    def __init__(self, url: Url, options: Mapping[str, Any], loop: Loop) -> None:
+    def __init__(self, url: Url, options: Mapping[str, Any], loop: EventLoop) -> None:
         super().__init__(url, options, loop)
         self.fs.retries = 1
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from recordio.threads import Job, SpareThreads
+from recordio.runtime.threads import SpareCall, SpareThreads
 
 _BLOCK = 2**21
 _EARLY_SYNC_EVERY = 2**23
@@ -18,7 +18,7 @@ _sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)
 if _sync_file_range:
     _sync_file_range.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
 
-_early_syncs: set[Job[None]] = set()
+_early_syncs: set[SpareCall[None]] = set()
 os.register_at_fork(after_in_child=_early_syncs.clear)
 
 
@@ -44,7 +44,7 @@ class Appender:
         os.ftruncate(self._descriptor, keep)
         self.size = self._synced = self._started = self._early_at = keep
         self._thread = SpareThreads(1, "recordio-sync")
-        self._early: Job[None] | None = None
+        self._early: SpareCall[None] | None = None
 
     def append(self, data: bytes) -> None:
         view = memoryview(data)

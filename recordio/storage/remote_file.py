@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio.errors import Error, NotFoundError
-from recordio.storage.store import Request, Store
+from recordio.storage.store import RangeRequest, Store
 from recordio.storage.urls import Url
 
 PIECE = 16 * 2**20
@@ -33,21 +33,21 @@ class RemoteFile:
         """Small reads from here on are remembered, in pages: it is where the offsets start."""
         self._store = store
         self._url = url
-        self._held: dict[object, weakref.ref[Request]] = {}
+        self._held: dict[object, weakref.ref[RangeRequest]] = {}
 
-    def _request(self, start: int, end: int) -> Request:
-        return Request(self._store, self._url, start, end, self.size)
+    def _request(self, start: int, end: int) -> RangeRequest:
+        return RangeRequest(self._store, self._url, start, end, self.size)
 
-    def _result(self, request: Request) -> bytes:
+    def _result(self, request: RangeRequest) -> bytes:
         try:
             return request.result()
         except NotFoundError as error:
             raise (self._missing() if self._missing else error) from None
 
-    def _pieces(self, start: int, end: int) -> list[Request]:
+    def _pieces(self, start: int, end: int) -> list[RangeRequest]:
         return [self._request(at, min(at + PIECE, end)) for at in range(start, end, PIECE)]
 
-    def hold(self, start: int, end: int) -> list[Request]:
+    def hold(self, start: int, end: int) -> list[RangeRequest]:
         """Begin fetching a range. Reads are served from it while the result is kept."""
         requests, held = self._pieces(start, min(end, self.size)), self._held
         for request in requests:
@@ -55,7 +55,7 @@ class RemoteFile:
             held[key] = weakref.ref(request, lambda _, key=key: held.pop(key))  # type: ignore[misc]
         return requests
 
-    def _cover(self, start: int, end: int) -> list[Request]:
+    def _cover(self, start: int, end: int) -> list[RangeRequest]:
         """Requests that have the range between them, in order."""
         held = [request for ref in self._held.copy().values() if (request := ref())]
         found = []
@@ -93,7 +93,7 @@ class RemoteFile:
 
     def blocks(self) -> Iterator[bytes]:
         """The whole file in order, with a few requests always under way."""
-        ahead: deque[Request] = deque()
+        ahead: deque[RangeRequest] = deque()
         for start in range(0, self.size, PIECE):
             ahead += self._pieces(start, min(start + PIECE, self.size))
             if len(ahead) == _PIECES_AHEAD:
@@ -110,7 +110,7 @@ class RemoteFile:
 
 
 @lru_cache(_MOST_PAGES)
-def _page(file: RemoteFile, number: int) -> Request:
+def _page(file: RemoteFile, number: int) -> RangeRequest:
     start = file.paged_from + number * _PAGE
     return file._request(start, min(start + _PAGE, file.size))
 

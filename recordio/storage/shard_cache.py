@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from recordio.engine.kernels import copy_mapped
 from recordio.errors import CorruptionError, Error, InvalidError, StorageError, storage_errors
-from recordio.format.digest import Hasher
-from recordio.format.shard import END_MAGIC, SEAL_SIZE
+from recordio.ondisk.digest import Hasher
+from recordio.ondisk.shard import END_MAGIC, SEAL_SIZE
 from recordio.storage.backends import RangeIgnoredError
 from recordio.storage.files import MappedFile, blocks_of
 from recordio.storage.locks import Lock

@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from recordio.errors import CorruptionError, Error, InvalidTypeError, NotFoundError
+from recordio.runtime.event_loop import Reply, this_loop
 from recordio.storage.backends import BACKENDS, MOST_UNRANGED, Backend, RangeIgnoredError
 from recordio.storage.failures import may_pass, reply_of, translate
-from recordio.storage.loop import Reply, this_loop
 from recordio.storage.urls import Url
 
 Result = TypeVar("Result")
@@ -141,7 +141,7 @@ async def _size(backend: Backend, url: Url) -> int | None:
         raise
 
 
-class Request:
+class RangeRequest:
     """A range on its way. Dropping it cancels it; after a fork or a failure it is sent again."""
 
     _reply: Reply[bytes] | None = None

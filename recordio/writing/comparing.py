@@ -6,12 +6,12 @@ from typing import Any
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
 from recordio.engine.kernels import Unpacker
-from recordio.format import zstd
-from recordio.format.arrays import make_array
-from recordio.format.shard import read_trailer
-from recordio.format.values import Packer, make_other
+from recordio.ondisk import zstd
+from recordio.ondisk.arrays import make_array
+from recordio.ondisk.shard import read_trailer
+from recordio.ondisk.values import Packer, make_other
 from recordio.storage.files import File
-from recordio.writing.survivor import Survivor
+from recordio.writing.partial_shard import PartialShard
 
 BYTES_TYPES = (bytes, bytearray, memoryview)
 SAMPLE_SIZE = 2**20
@@ -22,7 +22,7 @@ Payloads = Iterator[tuple[str, bytes | None]]
 """Each stored record's codec and its bytes, uncompressed. None for one that wasn't read."""
 
 
-def survivor_payloads(found: Survivor) -> Payloads:
+def survivor_payloads(found: PartialShard) -> Payloads:
     codec = found.header.description.codec
     for rows in found.frames():
         starts, compressed = rows[:, 0] + FRAME_HEAD, rows[:, 1] >= COMPRESSED_BIT
@@ -46,7 +46,7 @@ def shard_payloads(files: Iterable[File], most: int | None = None) -> Payloads:
         size = most
         if size is None and file.map() is None:
             size = SAMPLE_SIZE + 2 * file.size // max(trailer.records, 1)
-        found = Survivor(file, size)
+        found = PartialShard(file, size)
         yield from survivor_payloads(found)
         yield from itertools.repeat(("", None), trailer.records - found.records)
 

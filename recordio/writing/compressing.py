@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
-from recordio.format import zstd
-from recordio.threads import Job, SpareThreads
+from recordio.ondisk import zstd
+from recordio.runtime.threads import SpareCall, SpareThreads
 from recordio.writing.options import WriteOptions
+from recordio.writing.partial_shard import PartialShard, survivor
 from recordio.writing.series import Series
 from recordio.writing.shard_file import ShardFile
-from recordio.writing.survivor import Survivor, survivor
 from recordio.writing.workspace import Workspace
 
 _TYPICAL_RATIO = 2.5
@@ -30,7 +30,7 @@ class CompressingSeries(Series):
         super().__init__(workspace, options, threads)
         self._helpers = SpareThreads(min(threads, _MOST_HELPERS), "recordio-zstd")
         self._compressor: zstd.Compressor | None = None
-        self._in_flight: deque[tuple[list[bytes], int, Job[zstd.Frames]]] = deque()
+        self._in_flight: deque[tuple[list[bytes], int, SpareCall[zstd.Frames]]] = deque()
         """Batches that are being compressed, in order, each with the memory that it holds."""
         self._held: list[bytes | None] = []
         """The records that await the dictionary, with None where a shard was ended by hand."""
@@ -42,7 +42,7 @@ class CompressingSeries(Series):
         in_shards = super().resume()
         found = survivor(self._workspace.sample_path)
         # A copy, so that the bytes which pass their checksums are those that get new ones.
-        found = found and Survivor(found.file, found.end)
+        found = found and PartialShard(found.file, found.end)
         held = _journalled(found) if found else []
         in_journal = len(held) - held.count(None)
         if not found or in_journal <= in_shards:
@@ -142,7 +142,7 @@ class CompressingSeries(Series):
         self.add(run)
 
 
-def _journalled(found: Survivor) -> list[bytes | None]:
+def _journalled(found: PartialShard) -> list[bytes | None]:
     return [
         None if word == COMPRESSED_BIT else bytes(found.data[at + FRAME_HEAD :][:word])
         for rows in found.frames()

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from recordio.errors import CorruptionError, ExistsError, InvalidError, StorageError, storage_errors
-from recordio.format import documents
-from recordio.format.index import INDEX_NAME, SplitEntry, pack_index
-from recordio.format.names import SHARD_NAME, SHARD_SUFFIX, WORK_FOLDER, is_plain_name
+from recordio.ondisk import documents
+from recordio.ondisk.index import INDEX_NAME, SplitEntry, pack_index
+from recordio.ondisk.names import SHARD_NAME, SHARD_SUFFIX, WORK_FOLDER, is_plain_name
 from recordio.reading.catalog import read_index
 from recordio.storage import durable
 from recordio.storage.files import LocalFile, close_descriptors

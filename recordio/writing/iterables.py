@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
 from recordio.errors import InvalidError
-from recordio.reading.paths import Path
+from recordio.storage.paths import Path
 from recordio.writing.comparing import Given
 from recordio.writing.options import Mode
 from recordio.writing.resuming import NAME_THE_JOBS, refuse_other_records

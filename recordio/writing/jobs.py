@@ -11,7 +11,7 @@ from recordio.writing.comparing import Payloads
 from recordio.writing.folder import Folder, locked
 from recordio.writing.options import WriteOptions
 from recordio.writing.publishing import Delivery, publish, refuse_existing
-from recordio.writing.request import Request
+from recordio.writing.request import WriteRequest
 from recordio.writing.resuming import Finished, Interrupted, choose, finished_job
 from recordio.writing.workspace import FINISHED, Plan, Workspace
 
@@ -21,7 +21,7 @@ class Job:
 
     workspace: Workspace
     options: WriteOptions
-    request: Request
+    request: WriteRequest
     on_trust = False
     """Whether what it resumes was only assumed to be the caller's."""
     _finished: Finished | None = None
@@ -45,11 +45,11 @@ class Job:
             return self._finished.payloads(self.request.place)
         return self.workspace.payloads()
 
-    def _own(self, request: Request, workspace: Workspace) -> None:
+    def _own(self, request: WriteRequest, workspace: Workspace) -> None:
         self.request, self._path = request, request.place.path
         self.workspace, self._running_in = workspace, os.getpid()
 
-    def _rerun(self, request: Request, finished: Finished) -> Plan:
+    def _rerun(self, request: WriteRequest, finished: Finished) -> Plan:
         self._finished, self.on_trust = finished, finished.on_trust
         plan, self.options = finished.plan(request)
         return plan
@@ -72,7 +72,7 @@ class Job:
 
 
 class SplitJob(Job):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: WriteRequest) -> None:
         path, split, mode = request.place.path, request.split, request.mode
         choice: Interrupted[Workspace] | Finished | None = finished_job(request)
         with locked(path) as folder, ExitStack() as claims:
@@ -138,7 +138,7 @@ class SplitJob(Job):
                     self.workspace.remove()
 
 
-def _claim_dead(folder: Folder, request: Request, claims: ExitStack) -> list[Workspace]:
+def _claim_dead(folder: Folder, request: WriteRequest, claims: ExitStack) -> list[Workspace]:
     """Those with the request's job name, or like it with none. No other work is ever touched."""
     dead = []
     for workspace in folder.workspaces(request.split, "write").values():
@@ -152,7 +152,7 @@ def _claim_dead(folder: Folder, request: Request, claims: ExitStack) -> list[Wor
 
 
 class PartJob(Job):
-    def __init__(self, request: Request, kind: str, part: int) -> None:
+    def __init__(self, request: WriteRequest, kind: str, part: int) -> None:
         path, split = request.place.path, request.split
         with locked(path) as folder, ExitStack() as claims:
             old = folder.splits().get(split)
@@ -172,7 +172,7 @@ class PartJob(Job):
 
 
 class LoneJob(Job):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: WriteRequest) -> None:
         if request.job or request.mode not in ("create", "overwrite"):
             what = "have a job name" if request.job else request.mode
             raise InvalidError(f"A lone shard can't {what}. Write a dataset: a path without .rio.")
@@ -245,7 +245,7 @@ def _begin(folder: Folder, workspace: Workspace, plan: Plan) -> None:
         raise
 
 
-def _resume(folder: Folder, workspace: Workspace, request: Request) -> WriteOptions:
+def _resume(folder: Folder, workspace: Workspace, request: WriteRequest) -> WriteOptions:
     workspace.load()
     options = request.resumed_options(workspace.path, workspace.plan.options)
     folder.anchor_work()

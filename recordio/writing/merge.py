@@ -6,22 +6,22 @@ from contextlib import closing
 from typing import Any
 
 from recordio.arguments import one_of
-from recordio.contents import SplitInfo
 from recordio.errors import (
     CorruptionError,
     InvalidError,
     InvalidTypeError,
     storage_errors,
 )
-from recordio.format.digest import Hasher
-from recordio.format.shard import SEAL_SIZE
+from recordio.ondisk.digest import Hasher
+from recordio.ondisk.shard import SEAL_SIZE
 from recordio.progress import progress_bar
 from recordio.reading.catalog import ShardCatalog, open_catalog
-from recordio.reading.paths import Path, find_each
+from recordio.splits.contents import SplitInfo
 from recordio.storage import durable
 from recordio.storage.files import File, blocks_of
+from recordio.storage.paths import Path, find_each
 from recordio.writing.folder import sole_run
-from recordio.writing.identity import Identity, checked_job, short_digest
+from recordio.writing.job_identity import Identity, checked_job, short_digest
 from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.origins import warn_of_other_classes
 from recordio.writing.places import LocalPlace, Place, place_of

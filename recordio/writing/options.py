@@ -3,8 +3,8 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from recordio.arguments import byte_size, one_of, whole_number
-from recordio.format.documents import CODECS, COMPRESSIONS, checked_metadata, dump
-from recordio.format.shard import MAX_RECORDS
+from recordio.ondisk.documents import CODECS, COMPRESSIONS, checked_metadata, dump
+from recordio.ondisk.shard import MAX_RECORDS
 
 Mode = Literal["create", "append", "overwrite", "resume"]
 MODES = ("create", "append", "overwrite", "resume")

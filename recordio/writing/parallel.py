@@ -9,17 +9,17 @@ from typing import Any, TypeVar, Unpack
 
 from recordio.arguments import one_of, thread_count, usable_cores, whole_number
 from recordio.errors import InvalidTypeError
-from recordio.format.names import check_split_name
+from recordio.ondisk.names import check_split_name
 from recordio.progress import progress_bar
-from recordio.reading.paths import Path, absolute, plain_path
+from recordio.runtime.process_pool import Workers
+from recordio.storage.paths import Path, absolute, plain_path
 from recordio.storage.urls import is_url
-from recordio.writing.identity import Identity, checked_job, short_digest
 from recordio.writing.iterables import write, write_part
+from recordio.writing.job_identity import Identity, checked_job, short_digest
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
 from recordio.writing.part_sets import PartSet, publish_once
 from recordio.writing.places import place_of
 from recordio.writing.publishing import refuse_existing
-from recordio.writing.running import Workers
 from recordio.writing.workspace import WorkName
 from recordio.writing.writer import ShardOptions
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from recordio.writing.comparing import same_payloads
 from recordio.writing.folder import named_shards
-from recordio.writing.identity import Identity, Outcome, short_digest
+from recordio.writing.job_identity import Identity, JobOutcome, short_digest
 from recordio.writing.places import Parts, Place
 from recordio.writing.resuming import Finished
 from recordio.writing.workspace import WorkName
@@ -82,7 +82,7 @@ def publish_once(place: Place, chosen: Sequence[Parts], job: Identity | None) ->
     return place.publish_parts(chosen, job)
 
 
-def hold_the_same(place: Place, chosen: Sequence[Parts], outcome: Outcome) -> bool:
+def hold_the_same(place: Place, chosen: Sequence[Parts], outcome: JobOutcome) -> bool:
     """Whether these finished parts hold the records that were published."""
     for split, _, names in chosen:
         works = place.finished_parts(split, names).values()

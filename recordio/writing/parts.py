@@ -6,9 +6,9 @@ from typing import Any
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, NotFoundError
-from recordio.format.names import WORK_FOLDER, check_split_name
-from recordio.reading.paths import Path
-from recordio.writing.identity import Identity, checked_job
+from recordio.ondisk.names import WORK_FOLDER, check_split_name
+from recordio.storage.paths import Path
+from recordio.writing.job_identity import Identity, checked_job
 from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.part_sets import hold_the_same
 from recordio.writing.places import LocalPlace, Parts, Place, place_of

@@ -6,15 +6,15 @@ from contextlib import AbstractContextManager, closing, suppress
 from typing import Any, NamedTuple, Protocol
 
 from recordio.errors import ExistsError, storage_errors
-from recordio.format.index import MAX_INDEX_SIZE, ShardEntry, SplitEntry, check_entry
-from recordio.format.names import WORK_FOLDER
-from recordio.reading.paths import Path, absolute, plain_path
+from recordio.ondisk.index import MAX_INDEX_SIZE, ShardEntry, SplitEntry, check_entry
+from recordio.ondisk.names import WORK_FOLDER
 from recordio.storage import durable
 from recordio.storage.files import File, LocalFile, close_descriptors
+from recordio.storage.paths import Path, absolute, plain_path
 from recordio.storage.urls import is_url
 from recordio.writing.comparing import Payloads
 from recordio.writing.folder import Folder, locked, sole_run
-from recordio.writing.identity import Home, Identity
+from recordio.writing.job_identity import Home, Identity
 from recordio.writing.publishing import Delivery, publish
 from recordio.writing.workspace import FinishedShard, Plan, WorkName, Workspace
 

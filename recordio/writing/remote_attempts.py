@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from recordio.errors import StorageError
-from recordio.storage.tasks import concurrently
+from recordio.runtime.background import concurrently
 from recordio.writing.attempts import Attempts, Receipt
 from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import RemoteFolder

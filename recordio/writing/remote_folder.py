@@ -6,16 +6,16 @@ from itertools import chain
 from typing import NamedTuple
 
 from recordio.errors import ExistsError, InvalidError, StorageError
-from recordio.format.index import INDEX_NAME, SplitEntry, pack_index
-from recordio.format.names import SHARD_NAME, WORK_FOLDER
+from recordio.ondisk.index import INDEX_NAME, SplitEntry, pack_index
+from recordio.ondisk.names import SHARD_NAME, WORK_FOLDER
 from recordio.reading.remote import read_remote_index
+from recordio.runtime.background import concurrently
 from recordio.storage.store import StorageOptions, Store
-from recordio.storage.tasks import concurrently
 from recordio.storage.urls import WEB, Url
 from recordio.writing.folder import named_shards
-from recordio.writing.identity import Identity
+from recordio.writing.job_identity import Identity
 from recordio.writing.publishing import Delivery, deliver, refuse_existing
-from recordio.writing.remote_work import PLAN, Receipt, RemoteWork
+from recordio.writing.remote_work import PLAN, RemoteReceipt, RemoteWork
 
 # Each failed try means that another writer's commit succeeded.
 _MOST_TRIES = 1000
@@ -27,7 +27,7 @@ class Listing(NamedTuple):
     """Of one split's unpublished writes."""
 
     works: list[RemoteWork]
-    receipts: list[Receipt]
+    receipts: list[RemoteReceipt]
 
 
 class RemoteFolder:
@@ -57,11 +57,11 @@ class RemoteFolder:
         plans = filter(None, map(PLAN.fullmatch, names))
         works = [self.work(split, plan["kind"], int(plan["number"])) for plan in plans]
         works.sort(key=lambda work: work.number)
-        return Listing(works, list(filter(None, map(Receipt.parse, names))))
+        return Listing(works, list(filter(None, map(RemoteReceipt.parse, names))))
 
-    def load(self, works: list[RemoteWork], receipts: list[Receipt]) -> list[RemoteWork]:
+    def load(self, works: list[RemoteWork], receipts: list[RemoteReceipt]) -> list[RemoteWork]:
         """Those that are still live, with their shards."""
-        by_work: dict[str, list[Receipt]] = {}
+        by_work: dict[str, list[RemoteReceipt]] = {}
         for receipt in receipts:
             by_work.setdefault(receipt.work, []).append(receipt)
 
@@ -98,7 +98,7 @@ class RemoteFolder:
             for entry, name in zip(chain(*added.values()), names, strict=True):
                 entry["file"] = name
             # Noted first, so that a kill after the commit doesn't leave them for ever.
-            obsolete = set(filter(None, map(Receipt.for_removal, replaced)))
+            obsolete = set(filter(None, map(RemoteReceipt.for_removal, replaced)))
             concurrently(lambda r: self.store.write(work.child(r.name), b""), obsolete - litter)
             litter |= obsolete
             concurrently(RemoteWork.check_live, works)
@@ -124,11 +124,11 @@ class RemoteFolder:
         if shards - self._receipted() and not self.splits():
             raise ExistsError(f"{self.path} has shards but no index. Restore that, or remove them.")
 
-    def _receipted(self, leave_out: frozenset[Receipt] = frozenset()) -> set[str]:
-        receipts = map(Receipt.parse, self.store.names(self.url.child(WORK_FOLDER)))
+    def _receipted(self, leave_out: frozenset[RemoteReceipt] = frozenset()) -> set[str]:
+        receipts = map(RemoteReceipt.parse, self.store.names(self.url.child(WORK_FOLDER)))
         return {receipt.shard for receipt in receipts if receipt and receipt not in leave_out}
 
-    def _litter(self, split: str, spent: list[RemoteWork]) -> list[Receipt]:
+    def _litter(self, split: str, spent: list[RemoteWork]) -> list[RemoteReceipt]:
         """The receipts of writes that have ended, or will with this commit."""
         works, receipts = self.listing(split)
         names = {work.name for work in spent}
@@ -137,7 +137,7 @@ class RemoteFolder:
         live = {work.token for work in others}
         return [receipt for receipt in receipts if receipt.token not in live]
 
-    def sweep(self, receipts: Collection[Receipt]) -> None:
+    def sweep(self, receipts: Collection[RemoteReceipt]) -> None:
         """Remove receipts that can never be committed, and the shards that nothing else names."""
         doomed = {receipt.shard for receipt in receipts}
         # In this order: a shard goes from having a receipt to being in the index, never back.
@@ -148,7 +148,7 @@ class RemoteFolder:
         concurrently(self.store.remove, [work.child(receipt.name) for receipt in receipts])
 
     def check_arrived(self, works: list[RemoteWork]) -> None:
-        def check(receipt: Receipt) -> None:
+        def check(receipt: RemoteReceipt) -> None:
             if self.store.size(url := self.url.child(receipt.shard)) != receipt.size:
                 raise StorageError(f"{url} was uploaded and is gone, so nothing was published.")
 

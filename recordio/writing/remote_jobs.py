@@ -3,25 +3,25 @@
 from contextlib import suppress
 
 from recordio.errors import StorageError
-from recordio.storage.tasks import concurrently
+from recordio.runtime.background import concurrently
 from recordio.writing.folder import named_shards
 from recordio.writing.jobs import Job, LoneJob
 from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import PLACES_PER_PART, Listing, RemoteFolder, next_place
 from recordio.writing.remote_work import RemoteWork
-from recordio.writing.request import Request
+from recordio.writing.request import WriteRequest
 from recordio.writing.resuming import Finished, Interrupted, choose, finished_job
 from recordio.writing.spool import Scratch, Spool
 from recordio.writing.workspace import FINISHED
 
 
 class _Uploading(Job):
-    def _begin(self, folder: RemoteFolder, request: Request, work: RemoteWork) -> None:
+    def _begin(self, folder: RemoteFolder, request: WriteRequest, work: RemoteWork) -> None:
         self._folder, self._work, self._spool = folder, work, Spool(work)
         self._spool.plan = work.plan
         self._own(request, self._spool)
 
-    def _resume(self, request: Request, work: RemoteWork, listing: Listing) -> None:
+    def _resume(self, request: WriteRequest, work: RemoteWork, listing: Listing) -> None:
         self.options = request.resumed_options(str(work.folder), work.plan.options)
         beyond_a_gap = {r for r in listing.receipts if r.token == work.token} - set(work.receipts)
         concurrently(work.disown, beyond_a_gap)
@@ -42,7 +42,7 @@ class _Uploading(Job):
 
 
 class RemoteSplitJob(_Uploading):
-    def __init__(self, folder: RemoteFolder, request: Request) -> None:
+    def __init__(self, folder: RemoteFolder, request: WriteRequest) -> None:
         choice: Interrupted[RemoteWork] | Finished | None = finished_job(request)
         listing = folder.listing(request.split)
         if request.mode == "resume" and not choice:
@@ -59,7 +59,9 @@ class RemoteSplitJob(_Uploading):
             work = started
         self._begin(folder, request, work)
 
-    def _start(self, folder: RemoteFolder, request: Request, listing: Listing) -> RemoteWork | None:
+    def _start(
+        self, folder: RemoteFolder, request: WriteRequest, listing: Listing
+    ) -> RemoteWork | None:
         """None if another appender was quicker to take the generation."""
         split, mode = request.split, request.mode
         old = folder.existing(split, "create" if mode == "resume" else mode)
@@ -97,7 +99,7 @@ class RemoteSplitJob(_Uploading):
         self.abandon(records)
 
 
-def _taken_over(request: Request, works: list[RemoteWork]) -> list[RemoteWork]:
+def _taken_over(request: WriteRequest, works: list[RemoteWork]) -> list[RemoteWork]:
     """A named job ends only its own earlier run. Parts are never ended: they have their owners."""
     if request.mode == "append" and not request.job:
         return []
@@ -107,7 +109,7 @@ def _taken_over(request: Request, works: list[RemoteWork]) -> list[RemoteWork]:
 
 
 def _choose(
-    folder: RemoteFolder, request: Request, listing: Listing
+    folder: RemoteFolder, request: WriteRequest, listing: Listing
 ) -> Interrupted[RemoteWork] | Finished | None:
     ours = [work for work in listing.works if work.kind == "write" and work.job() == request.job]
     works = folder.load(ours, listing.receipts)
@@ -120,7 +122,7 @@ def _choose(
 
 
 class RemotePartJob(_Uploading):
-    def __init__(self, folder: RemoteFolder, request: Request, kind: str, part: int) -> None:
+    def __init__(self, folder: RemoteFolder, request: WriteRequest, kind: str, part: int) -> None:
         split, mode = request.split, request.mode
         old = folder.existing(split, mode)
         work = folder.work(split, kind, part)
@@ -142,7 +144,7 @@ class RemotePartJob(_Uploading):
 
 
 class RemoteLoneJob(LoneJob):
-    def __init__(self, folder: RemoteFolder, request: Request) -> None:
+    def __init__(self, folder: RemoteFolder, request: WriteRequest) -> None:
         self._store, self._url = folder.store, folder.url
         super().__init__(request)
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 
-from recordio.format.index import MAX_INDEX_SIZE, ShardEntry, check_entry
-from recordio.format.names import WORK_FOLDER
+from recordio.ondisk.index import MAX_INDEX_SIZE, ShardEntry, check_entry
+from recordio.ondisk.names import WORK_FOLDER
+from recordio.runtime.background import concurrently
 from recordio.storage.files import File
 from recordio.storage.remote_file import RemoteFile
-from recordio.storage.tasks import concurrently
-from recordio.writing.identity import Identity
+from recordio.writing.job_identity import Identity
 from recordio.writing.places import Parts, refuse_lost_parts
 from recordio.writing.publishing import Delivery
 from recordio.writing.remote_folder import PLACES_PER_PART, RemoteFolder, next_place

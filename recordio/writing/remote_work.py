@@ -13,13 +13,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from recordio.errors import CorruptionError, ExistsError
-from recordio.format import documents
-from recordio.format.documents import member
-from recordio.format.names import SHARD_NAME, WORK_FOLDER, shard_name
-from recordio.format.shard import read_trailer
+from recordio.ondisk import documents
+from recordio.ondisk.documents import member
+from recordio.ondisk.names import SHARD_NAME, WORK_FOLDER, shard_name
+from recordio.ondisk.shard import read_trailer
+from recordio.runtime.background import concurrently
 from recordio.storage.remote_file import RemoteFile
 from recordio.storage.store import Store
-from recordio.storage.tasks import concurrently
 from recordio.storage.urls import Url
 from recordio.writing.comparing import Payloads, shard_payloads
 from recordio.writing.workspace import MAX_PLAN_SIZE, FinishedShard, Plan, parse_plan
@@ -29,7 +29,7 @@ PLAN = re.compile(rf"{_NAME}\.plan")
 _RECEIPT = re.compile(rf"({_NAME})@(\w+)@(\d{{1,20}})-(\d{{1,30}})-([0-9a-f]{{16}})-(\d{{1,20}})")
 
 
-class Receipt(NamedTuple):
+class RemoteReceipt(NamedTuple):
     work: str
     token: str
     sequence: int
@@ -38,18 +38,20 @@ class Receipt(NamedTuple):
     size: int
 
     @staticmethod
-    def parse(name: str) -> "Receipt | None":
+    def parse(name: str) -> "RemoteReceipt | None":
         if not (match := _RECEIPT.fullmatch(name)):
             return None
         token, sequence, place, digest, size = match.groups()[-5:]
-        return Receipt(match[1], token, int(sequence), int(place), digest, int(size))
+        return RemoteReceipt(match[1], token, int(sequence), int(place), digest, int(size))
 
     @staticmethod
-    def for_removal(shard: str) -> "Receipt | None":
+    def for_removal(shard: str) -> "RemoteReceipt | None":
         """One that belongs to no write. None for a file that no commit of ours named."""
         if not (match := SHARD_NAME.fullmatch(shard)):
             return None
-        return Receipt.parse(f"{match['split']}@old-0@none@0-{match['place']}-{shard[-20:-4]}-0")
+        return RemoteReceipt.parse(
+            f"{match['split']}@old-0@none@0-{match['place']}-{shard[-20:-4]}-0"
+        )
 
     @property
     def name(self) -> str:
@@ -69,7 +71,7 @@ class RemoteWork:
         self.name = f"{split}@{kind}-{number}"
         self.token = secrets.token_hex(8)
         self.first_place = 0
-        self.receipts: list[Receipt] = []
+        self.receipts: list[RemoteReceipt] = []
         self.shards: list[FinishedShard] = []
         """One for each receipt. Their paths are the names in the folder."""
         self.url = self._inside(f"{self.name}.plan")
@@ -132,7 +134,7 @@ class RemoteWork:
     def end(self) -> None:
         self.store.remove(self.url)
 
-    def load_shards(self, receipts: list[Receipt]) -> None:
+    def load_shards(self, receipts: list[RemoteReceipt]) -> None:
         """Find those that arrived, up to the first gap. `receipts` may include others' too."""
         ours = sorted(receipt for receipt in receipts if receipt[:2] == (self.name, self.token))
         copies = Counter(receipt.sequence for receipt in ours)
@@ -143,7 +145,7 @@ class RemoteWork:
             self.receipts.append(receipt)
             self.shards.append(shard)
 
-    def _look(self, receipt: Receipt) -> FinishedShard | None:
+    def _look(self, receipt: RemoteReceipt) -> FinishedShard | None:
         file = RemoteFile(self.store, self.folder.child(receipt.shard), receipt.size)
         try:
             trailer = read_trailer(file.path, file.size, file.read)
@@ -161,19 +163,21 @@ class RemoteWork:
     def is_complete(self) -> bool:
         return bool(self.shards) and self.shards[-1].trailer.ends_part
 
-    def add(self, shard: FinishedShard) -> Receipt:
+    def add(self, shard: FinishedShard) -> RemoteReceipt:
         """Name the next shard, for `upload`."""
         sequence = len(self.shards)
         place, digest = self.first_place + sequence, shard.trailer.digest[:16]
-        self.receipts.append(Receipt(self.name, self.token, sequence, place, digest, shard.size))
+        self.receipts.append(
+            RemoteReceipt(self.name, self.token, sequence, place, digest, shard.size)
+        )
         self.shards.append(shard._replace(path=self.receipts[-1].shard))
         return self.receipts[-1]
 
-    def upload(self, receipt: Receipt, path: str) -> None:
+    def upload(self, receipt: RemoteReceipt, path: str) -> None:
         self.store.write(self._inside(receipt.name), b"")
         self.store.upload(self.folder.child(receipt.shard), path)
 
-    def disown(self, receipt: Receipt) -> None:
+    def disown(self, receipt: RemoteReceipt) -> None:
         """Leave a shard to the sweep that follows the next commit."""
         self.store.write(self._inside(receipt._replace(token="none").name), b"")
         self.store.remove(self._inside(receipt.name))

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from recordio.errors import InvalidError
-from recordio.format.index import SplitEntry
+from recordio.ondisk.index import SplitEntry
 from recordio.writing.comparing import Given
-from recordio.writing.identity import Identity, short_digest
+from recordio.writing.job_identity import Identity, short_digest
 from recordio.writing.options import WriteOptions
 from recordio.writing.origins import warn_of_other_classes
 from recordio.writing.places import Place
@@ -17,7 +17,7 @@ def array_kind(job: str | None) -> str:
     return f"part-{short_digest(job)}" if job else "part"
 
 
-class Request(NamedTuple):
+class WriteRequest(NamedTuple):
     place: Place
     split: str
     mode: str

@@ -10,14 +10,14 @@ from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
 from recordio.errors import CorruptionError, InvalidError
-from recordio.format.index import ShardEntry, SplitEntry
-from recordio.format.shard import Description, read_trailer
+from recordio.ondisk.index import ShardEntry, SplitEntry
+from recordio.ondisk.shard import Description, read_trailer
 from recordio.writing.comparing import Given, Payloads, shard_payloads
-from recordio.writing.identity import Home
+from recordio.writing.job_identity import Home
 from recordio.writing.options import WriteOptions
 from recordio.writing.places import Work
 from recordio.writing.publishing import refuse_existing
-from recordio.writing.request import Request, commits_of
+from recordio.writing.request import WriteRequest, commits_of
 from recordio.writing.workspace import FINISHED, Plan
 
 MOST_WRITES_SEARCHED = 32
@@ -42,7 +42,7 @@ class Finished(NamedTuple):
         with suppress(CorruptionError, FileNotFoundError):
             yield from shard_payloads(map(home.open_shard, self.shards), most)
 
-    def plan(self, request: Request) -> tuple[Plan, WriteOptions]:
+    def plan(self, request: WriteRequest) -> tuple[Plan, WriteOptions]:
         plan, options = request.begin(None, 0)
         return plan._replace(mode=FINISHED, published=self.records), options
 
@@ -52,7 +52,7 @@ class Interrupted(NamedTuple, Generic[AnyWork]):
     on_trust: bool
 
 
-def finished_job(request: Request) -> Finished | None:
+def finished_job(request: WriteRequest) -> Finished | None:
     """A named job is stored once, in whichever mode it is run again."""
     identity = request.identity()
     outcome = identity.published() if identity else None
@@ -60,7 +60,7 @@ def finished_job(request: Request) -> Finished | None:
 
 
 def choose(
-    request: Request, old: SplitEntry | None, works: Sequence[AnyWork], stillborn: bool = False
+    request: WriteRequest, old: SplitEntry | None, works: Sequence[AnyWork], stillborn: bool = False
 ) -> Interrupted[AnyWork] | Finished | None:
     """`works` are those with the request's job name, or like it with none, oldest first.
 
@@ -85,7 +85,7 @@ def choose(
 
 
 def _lone(
-    request: Request, old: SplitEntry | None, works: Sequence[AnyWork]
+    request: WriteRequest, old: SplitEntry | None, works: Sequence[AnyWork]
 ) -> Interrupted[AnyWork]:
     if len(works) > 1:
         raise _refuse_several(works)
@@ -114,7 +114,7 @@ def _lone(
 
 
 def _by_records(
-    request: Request, given: Given, old: SplitEntry | None, works: Sequence[AnyWork]
+    request: WriteRequest, given: Given, old: SplitEntry | None, works: Sequence[AnyWork]
 ) -> Interrupted[AnyWork] | Finished | None:
     """The latest work or write that starts with the given records. Or else work with none yet."""
     best: AnyWork | None = None
@@ -139,7 +139,7 @@ def _by_records(
 
 
 def _prefers_finished(
-    request: Request, old: SplitEntry, write: Finished, generation: int, blank: Work | None
+    request: WriteRequest, old: SplitEntry, write: Finished, generation: int, blank: Work | None
 ) -> bool:
     """Work with no records yet could be anyone's, even a repeat of that write made on purpose."""
     if not blank or generation >= _commits_before(blank.plan):
@@ -157,7 +157,7 @@ def _prefers_finished(
 
 
 def _matching_write(
-    request: Request, given: Given, old: SplitEntry | None, least_generation: int
+    request: WriteRequest, given: Given, old: SplitEntry | None, least_generation: int
 ) -> tuple[Finished, int] | None:
     with suppress(CorruptionError, FileNotFoundError):
         for write, generation in _writes(request.place, old.shards if old else []):
@@ -193,7 +193,7 @@ def _writes(home: Home, shards: list[ShardEntry]) -> Iterator[tuple[Finished, in
             return
 
 
-def _last_write(request: Request, old: SplitEntry) -> Finished:
+def _last_write(request: WriteRequest, old: SplitEntry) -> Finished:
     """No work is left, so the writer to resume got as far as its commit."""
     if old.last_write is None:
         raise refuse_existing(request.place.path, old.name)
@@ -223,7 +223,7 @@ def _is_trusted(old: SplitEntry | None, works: Sequence[Work]) -> bool:
     return len(works) == 1 and not deletes and not _is_overtaken(plan, old)
 
 
-def refuse_other_records(request: Request, where: str) -> InvalidError:
+def refuse_other_records(request: WriteRequest, where: str) -> InvalidError:
     return _refusal(
         request,
         f"the records in {where} are not the ones given, so they are another job's, or this job's "
@@ -239,7 +239,7 @@ def _refuse_several(works: Sequence[Work]) -> InvalidError:
     )
 
 
-def _refusal(request: Request, reason: str) -> InvalidError:
+def _refusal(request: WriteRequest, reason: str) -> InvalidError:
     job = f"job {request.job!r} in " if request.job else ""
     return InvalidError(
         f"Can't resume {job}split {request.split!r} of {request.place.path}: {reason}"

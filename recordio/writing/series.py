@@ -6,11 +6,11 @@ import numpy as np
 
 from recordio.engine.constants import FRAME_OVERHEAD
 from recordio.errors import InvalidError
-from recordio.format.shard import Description, dictionary_digest
+from recordio.ondisk.shard import Description, dictionary_digest
 from recordio.storage import durable
 from recordio.writing.options import WriteOptions
+from recordio.writing.partial_shard import survivor
 from recordio.writing.shard_file import ShardFile
-from recordio.writing.survivor import survivor
 from recordio.writing.workspace import FINISHED, Workspace
 
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from recordio.engine.constants import COMPRESSED_BIT, FRAME_HEAD, FRAME_OVERHEAD
 from recordio.engine.kernels import crc32c, pack_frames
-from recordio.format import shard, zstd
-from recordio.format.digest import Hasher
+from recordio.ondisk import shard, zstd
+from recordio.ondisk.digest import Hasher
 from recordio.storage import durable
-from recordio.writing.survivor import Survivor
+from recordio.writing.partial_shard import PartialShard
 
 _BLOCK = 2**20
 
@@ -38,7 +38,7 @@ class ShardFile:
         return self
 
     @classmethod
-    def reopen(cls, found: Survivor, threads: int) -> "ShardFile":
+    def reopen(cls, found: PartialShard, threads: int) -> "ShardFile":
         """Continue after the last intact record of an interrupted shard."""
         self = cls(found.file.path, found.header, threads, keep=found.end)
         for rows in found.frames():

@@ -7,11 +7,11 @@ import tempfile
 from collections import deque
 from contextlib import suppress
 
+from recordio.runtime.background import BackgroundCall
 from recordio.storage import durable
-from recordio.storage.tasks import Task
 from recordio.writing.comparing import Payloads, survivor_payloads
-from recordio.writing.remote_work import Receipt, RemoteWork
-from recordio.writing.survivor import survivor
+from recordio.writing.partial_shard import survivor
+from recordio.writing.remote_work import RemoteReceipt, RemoteWork
 from recordio.writing.workspace import FinishedShard, Workspace
 
 _PREFIX = "recordio-upload-"
@@ -40,7 +40,7 @@ class Spool(Scratch):
     def __init__(self, work: RemoteWork) -> None:
         super().__init__()
         self.work = work
-        self._uploads: deque[Task[None]] = deque()
+        self._uploads: deque[BackgroundCall[None]] = deque()
 
     def finish_shard(self, sequence: int) -> None:
         super().finish_shard(sequence)
@@ -48,9 +48,9 @@ class Spool(Scratch):
 
     def send(self, shard: FinishedShard) -> None:
         self.wait(_MOST_UPLOADS - 1)
-        self._uploads.append(Task(self._upload, self.work.add(shard), shard.path))
+        self._uploads.append(BackgroundCall(self._upload, self.work.add(shard), shard.path))
 
-    def _upload(self, receipt: Receipt, path: str) -> None:
+    def _upload(self, receipt: RemoteReceipt, path: str) -> None:
         self.work.upload(receipt, path)
         os.truncate(path, 0)  # a descriptor that is kept for reading would hold on to the space
         os.unlink(path)

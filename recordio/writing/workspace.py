@@ -12,15 +12,15 @@ import os
 from typing import Any, NamedTuple
 
 from recordio.errors import CorruptionError, Error, InvalidError
-from recordio.format import documents
-from recordio.format.documents import member
-from recordio.format.shard import Trailer, read_trailer
+from recordio.ondisk import documents
+from recordio.ondisk.documents import member
+from recordio.ondisk.shard import Trailer, read_trailer
 from recordio.storage import durable
 from recordio.storage.files import LocalFile, close_descriptors
 from recordio.storage.locks import Lock
 from recordio.writing.comparing import Payloads, survivor_payloads
 from recordio.writing.options import COMMIT_MODES
-from recordio.writing.survivor import survivor
+from recordio.writing.partial_shard import survivor
 
 FINISHED = "finished"
 """The mode of a resumed writer whose job had already committed. It takes no more records."""

@@ -10,17 +10,17 @@ from typing import Any, Literal, NoReturn, Self, TypedDict
 from recordio.arguments import one_of, thread_count, whole_number
 from recordio.engine.constants import MAX_RECORD_SIZE
 from recordio.errors import Error, InvalidError, InvalidTypeError, StorageError, storage_errors
-from recordio.format.names import SHARD_SUFFIX, check_split_name
-from recordio.format.values import Packer
-from recordio.reading.paths import Path
+from recordio.ondisk.names import SHARD_SUFFIX, check_split_name
+from recordio.ondisk.values import Packer
+from recordio.storage.paths import Path
 from recordio.writing.comparing import BYTES_TYPES, Given
 from recordio.writing.compressing import CompressingSeries
-from recordio.writing.identity import checked_job
+from recordio.writing.job_identity import checked_job
 from recordio.writing.jobs import Job, LoneJob, PartJob, SplitJob
 from recordio.writing.options import MODES, Mode, WriteOptions
 from recordio.writing.origins import inherited_metadata, refuse_endless
 from recordio.writing.places import LocalPlace, place_of
-from recordio.writing.request import Request, array_kind
+from recordio.writing.request import WriteRequest, array_kind
 from recordio.writing.series import Series
 
 _BATCH_SIZE = 2**20
@@ -109,7 +109,7 @@ class Writer:
                 given.look_ahead()
         with storage_errors(self._path):
             self._job = self._start(
-                Request(place, split, mode, job, options, inherited, given), part
+                WriteRequest(place, split, mode, job, options, inherited, given), part
             )
         workspace, options = self._job.workspace, self._job.options
         self._series = (CompressingSeries if compression else Series)(workspace, options, threads)
@@ -124,7 +124,7 @@ class Writer:
             with self._storing():
                 self._stored = self.resumed = self.resumed + self._series.resume()
 
-    def _start(self, request: Request, part: int | None) -> Job:
+    def _start(self, request: WriteRequest, part: int | None) -> Job:
         place, kind = request.place, self._work_kind or array_kind(request.job)
         if isinstance(place, LocalPlace):
             if part is not None:

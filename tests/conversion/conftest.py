@@ -1,7 +1,7 @@
 import pytest
 from support.sources import saved
 
-from recordio.interop.conversion import parts, pieces, read_source
+from recordio.conversion import parts, pieces, read_source
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.sources import exact
 
 import recordio
-from recordio.interop import arrow
+from recordio.records import arrow
 
 CUBE = np.arange(24, dtype="u1").reshape(2, 3, 4)
 COLUMNS = [

@@ -12,9 +12,9 @@ import pytest
 from support.sources import exact, saved
 
 import recordio
+from recordio.conversion import converting, files, importing, read_source
+from recordio.conversion.pieces import run_here
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.interop.conversion import converting, files, importing, read_source
-from recordio.interop.conversion.pieces import run_here
 
 RECORDS = [{"n": n, "text": f"record {n} " * (n % 7)} for n in range(300)]
 pytestmark = pytest.mark.usefixtures("small_pieces")
@@ -177,11 +177,11 @@ def test_two_conversions_cannot_write_one_split(source, out):
 
 KILLED = """
 import sys, recordio
-from recordio.interop.conversion import parts, pieces
+from recordio.conversion import parts, pieces
 pieces.PIECE_BYTES, parts.LEAST_PART_BYTES = 5000, 5000
 if sys.argv[3:]:  # The kill then comes before the commit, however slow the test is to send it.
     import time
-    from recordio.interop.conversion.workers import LocalRunner
+    from recordio.conversion.workers import LocalRunner
     run = LocalRunner.__call__
     LocalRunner.__call__ = lambda *arguments: (run(*arguments), time.sleep(600))
 recordio.convert(sys.argv[1], sys.argv[2], processes=2)

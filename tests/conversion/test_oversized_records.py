@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from support.sources import MXNET_MAGIC, saved, tar_of
 
 import recordio
-from recordio.interop.conversion import files, long_text, read_source
-from recordio.interop.conversion.formats import json as json_format
+from recordio.conversion import files, long_text, read_source
+from recordio.conversion.formats import json as json_format
 
 SIZE = 6_000_000
 

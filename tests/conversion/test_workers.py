@@ -6,7 +6,7 @@ import pytest
 
 import recordio
 from recordio import progress
-from recordio.interop.conversion.workers import LocalRunner
+from recordio.conversion.workers import LocalRunner
 
 
 def test_results_warnings_and_progress_come_back_from_other_processes():

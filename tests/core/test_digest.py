@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import spec_reader
 
-from recordio.format.digest import PIECE, Hasher, digest_of
+from recordio.ondisk.digest import PIECE, Hasher, digest_of
 
 DATA = np.random.default_rng(0).bytes(21 * PIECE + 5)
 

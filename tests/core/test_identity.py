@@ -9,7 +9,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from recordio.identity import differences, identity_of, survey, values
+from recordio.pipeline.identity import differences, identity_of, survey, values
 
 IMPORTS = """
 import argparse, collections, dataclasses, datetime, enum, functools, logging, operator, re

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from recordio.storage.tasks import Task
+from recordio.runtime.background import BackgroundCall
 
 
 def at_once(function):
@@ -16,13 +16,13 @@ def at_once(function):
 def test_threads_that_want_one_task_start_it_once():
     tasks, calls = {}, []
     for key in range(20):
-        at_once(lambda key=key: Task.shared(tasks, key, calls.append, key).result())
+        at_once(lambda key=key: BackgroundCall.shared(tasks, key, calls.append, key).result())
     assert calls == list(range(20))
 
 
 def test_threads_of_a_forked_child_restart_a_task_once():
     for _ in range(20):
-        task, calls, go = Task(int), [], threading.Event()
+        task, calls, go = BackgroundCall(int), [], threading.Event()
         task.wait()
         # As a child finds it: unfinished, and started by another process.
         task._call, task._process = lambda calls=calls, go=go: calls.append(go.wait(30)), -1
@@ -33,7 +33,7 @@ def test_threads_of_a_forked_child_restart_a_task_once():
 
 
 def test_a_remembered_error_does_not_grow_with_each_raise():
-    task, depths = Task(int, "x"), set()
+    task, depths = BackgroundCall(int, "x"), set()
     for _ in range(3):
         with pytest.raises(ValueError, match="invalid literal") as caught:
             task.result()

@@ -1,6 +1,6 @@
 import threading
 
-from recordio.threads import SpareThreads
+from recordio.runtime.threads import SpareThreads
 
 
 def test_a_call_that_got_no_thread_never_runs_later(monkeypatch):

@@ -10,7 +10,7 @@ import memory
 from support import craft
 
 from recordio.errors import Error
-from recordio.format.index import INDEX_NAME, pack_index, parse_index
+from recordio.ondisk.index import INDEX_NAME, pack_index, parse_index
 
 SHARD = craft.shard([b"one", b"two"])
 SPLIT = craft.split([craft.entry("a.rio", SHARD)], metadata={"a": [1.5]})

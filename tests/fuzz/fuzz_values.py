@@ -10,8 +10,8 @@ import numpy as np
 import recordio
 from recordio.engine.native.payloads import Payloads
 from recordio.engine.portable.values import Unpacker as PortableUnpacker
-from recordio.format.arrays import make_array
-from recordio.format.values import Packer, make_other
+from recordio.ondisk.arrays import make_array
+from recordio.ondisk.values import Packer, make_other
 from recordio.reading.decoders import MsgpackDecoder
 from recordio.reading.options import ReadOptions
 

@@ -11,12 +11,9 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 # Not the pipeline: instrumented code is several times slower, and it reads no stored bytes.
-PARSERS = ["recordio.format", "recordio.recovery", "recordio.reading", "recordio.engine"]
+PARSERS = ["recordio.ondisk", "recordio.recovery", "recordio.reading", "recordio.engine"]
 with atheris.instrument_imports(include=PARSERS):
-    import recordio.engine.portable.examples
-    import recordio.engine.portable.frames
-    import recordio.engine.portable.values
-    import recordio.upkeep  # noqa: F401
+    pass
 
 CUT = b"\xc1\xc1"
 """Divides an input into payloads. msgpack never starts a value with this byte."""

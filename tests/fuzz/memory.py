@@ -6,11 +6,11 @@ import numpy as np
 from harness import exact
 
 from recordio.errors import Error, NotFoundError
-from recordio.format.index import INDEX_NAME, parse_index
+from recordio.ondisk.index import INDEX_NAME, parse_index
 from recordio.reading.catalog import IndexedCatalog, look_at, loose_splits
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
-from recordio.recovery.inventory import Place
+from recordio.recovery.inventory import ShardFolder
 from recordio.recovery.verifying import verify_shards
 from recordio.storage.files import MemoryFile
 
@@ -56,5 +56,5 @@ def read(files, io="mmap"):
 
 def verify(files):
     shards = [path for path in files if path != INDEX_NAME]
-    place = Place("", INDEX_NAME in files, shards, lambda path: _open(files, path))
+    place = ShardFolder("", INDEX_NAME in files, shards, lambda path: _open(files, path))
     return verify_shards(place, quick=False, threads=1, progress=False)

@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.remote_fixtures import numbered, remote  # noqa: F401
 
-from recordio.pipeline import stored
+from recordio.pipeline.sources import stored
 from recordio.storage import mapping
 
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 from support.protos import plain
 
 import recordio
-from recordio.interop.tfrecord.writing import write_tfrecord
+from recordio.formats.tfrecord.writing import write_tfrecord
 
 
 def values(feature):

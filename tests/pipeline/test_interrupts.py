@@ -53,9 +53,9 @@ def test_after_ctrl_c_at_any_moment_a_threaded_read_works_again(tmp_path):
 def test_ctrl_c_at_any_moment_leaves_the_helper_threads_usable(tmp_path):
     code = """
         import asyncio, itertools, time
-        from recordio.storage.loop import Loop
-        from recordio.storage.tasks import concurrently
-        from recordio.threads import SpareThreads
+        from recordio.runtime.event_loop import Loop
+        from recordio.runtime.background import concurrently
+        from recordio.runtime.threads import SpareThreads
         from support.interrupts import interrupted
 
         def slowly(x):
@@ -85,7 +85,7 @@ def test_ctrl_c_at_any_moment_leaves_the_helper_threads_usable(tmp_path):
 def test_ctrl_c_ends_a_compressing_writer_and_a_resume_completes_its_records(tmp_path):
     code = """
         import itertools, os, recordio
-        from recordio.format import zstd
+        from recordio.ondisk import zstd
         from support.interrupts import interrupted
 
         zstd.SAMPLE_SIZE = 1000

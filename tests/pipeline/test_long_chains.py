@@ -10,9 +10,9 @@ import pytest
 from support.chains import listed
 
 import recordio
-from recordio.pipeline import splicing
-from recordio.pipeline.folders import origin_of
-from recordio.pipeline.workers import on_rank
+from recordio.pipeline.iteration.workers import on_rank
+from recordio.pipeline.steps import concat_flat
+from recordio.pipeline.steps.derived import origin_of
 
 
 def daily(first, days):
@@ -89,7 +89,7 @@ def test_a_read_does_not_go_down_through_the_concats():
 
 @pytest.mark.parametrize("most_pieces", [2, 2**16])
 def test_random_splices_match_lists(most_pieces, monkeypatch):
-    monkeypatch.setattr(splicing, "_MOST_PIECES", most_pieces)
+    monkeypatch.setattr(concat_flat, "_MOST_PIECES", most_pieces)
     for seed in range(60):
         rng = random.Random(seed)
         made = [(recordio.source(np.arange(n, 2 * n)), list(range(n, 2 * n))) for n in (0, 3, 20)]

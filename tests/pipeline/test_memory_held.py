@@ -9,7 +9,7 @@ import pytest
 from support.chains import listed
 
 import recordio
-from recordio.pipeline import mapping
+from recordio.pipeline.steps import map as mapping
 
 SIZE = 2**16
 

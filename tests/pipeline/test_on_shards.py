@@ -17,7 +17,7 @@ from support.chains import assert_resumes_everywhere, listed, plain
 
 import recordio
 from recordio import engine
-from recordio.pipeline import batching
+from recordio.pipeline.steps import batch as batching
 
 
 def record(i):

@@ -14,7 +14,7 @@ from support.chains import assert_resumes_everywhere, listed, our_threads
 from support.packing import packed_model
 
 import recordio
-from recordio.pipeline.workers import SKIPPED, is_distributed, worker_steps
+from recordio.pipeline.iteration.workers import SKIPPED, is_distributed, worker_steps
 
 
 def triple(x):

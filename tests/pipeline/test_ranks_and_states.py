@@ -7,8 +7,8 @@ from support.chains import assert_resumes_everywhere, listed
 from support.fake_source import FakeSource
 
 import recordio
-from recordio.pipeline.stored import stored_dataset
-from recordio.pipeline.workers import on_rank
+from recordio.pipeline.iteration.workers import on_rank
+from recordio.pipeline.sources.stored import stored_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipped a damaged record")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import recordio
-from recordio.pipeline import stored
+from recordio.pipeline.sources import stored
 from recordio.reading import reader
 
 SHORT, LARGE, SIZE = 20_000, 120, 100_000

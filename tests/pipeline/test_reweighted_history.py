@@ -8,8 +8,8 @@ import pytest
 from support.chains import listed, plain
 
 import recordio
-from recordio.pipeline import draws
-from recordio.pipeline.history import state_at
+from recordio.pipeline.iteration.history import state_at
+from recordio.pipeline.steps import mix_order
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -238,8 +238,10 @@ def test_a_mix_of_many_sources_works_out_only_the_phases_that_are_read(monkeypat
     # A mix of streams makes the same draws with no schedule.
     streams = {name: source.time_limit(600) for name, source in sources.items()}
     expected = list(recordio.mix(streams, weights, stop="all"))
-    made, draws_among = [], draws.draws_among
-    monkeypatch.setattr(draws, "draws_among", lambda *args: made.append(1) or draws_among(*args))
+    made, draws_among = [], mix_order.draws_among
+    monkeypatch.setattr(
+        mix_order, "draws_among", lambda *args: made.append(1) or draws_among(*args)
+    )
     many = recordio.mix(sources, weights, stop="all")
     assert (len(many), many[0]) == (len(expected), expected[0])
     assert len(made) <= 2

@@ -8,8 +8,8 @@ import pytest
 from support.chains import assert_resumes_everywhere
 
 import recordio
-from recordio.pipeline import streams
-from recordio.pipeline.workers import SKIPPED, worker_steps
+from recordio.pipeline.iteration.workers import SKIPPED, worker_steps
+from recordio.pipeline.steps import streams
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from support.protos import example
 from support.tfrecords import features_dict, tensor, tfds_folder
 
 import recordio
-from recordio.interop.conversion import read_source
-from recordio.pipeline.nesting import Draft
+from recordio.conversion import read_source
+from recordio.records.nesting import Draft
 
 
 class Name(str):

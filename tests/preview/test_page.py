@@ -13,7 +13,7 @@ from PIL import Image
 from support.sources import encoded_image, saved
 
 import recordio
-from recordio.interop.preview import notebook_html, page_html, sample_path, values
+from recordio.preview import notebook_html, page_html, sample_path, values
 
 MARKUP = "\"'><script>alert(1)</script><img src=x onerror=alert(1)>&amp;</style></title>"
 

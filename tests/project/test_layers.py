@@ -1,66 +1,97 @@
-"""Imports point down the layers only. docs/architecture.md says what each is for."""
+"""The code keeps the structure that docs/architecture.md describes."""
 
 import ast
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 
-# From the bottom. A module belongs to the longest name that it starts with.
+# From the bottom. Packages in one layer don't import each other.
 LAYERS = [
-    ["errors", "arguments", "progress", "children", "threads", "callers", "identity"],
+    ["errors"],
+    ["arguments", "progress"],
+    ["runtime"],
     ["engine"],
-    ["format"],
+    ["ondisk"],
     ["storage"],
-    ["split_syntax", "splits", "planner", "contents"],
+    ["splits"],
+    ["records"],
     ["reading"],
     ["writing"],
     ["recovery"],
     ["pipeline"],
-    ["interop"],
-    ["opening", "upkeep"],
-    ["interop.conversion", "interop.preview", "config"],
+    ["formats"],
+    ["api"],
+    ["conversion", "preview", "config"],
     ["integrations"],
     ["__init__", "__main__"],
 ]
+LEVEL = {package: level for level, layer in enumerate(LAYERS) for package in layer}
 
 # Other libraries look for these methods on the object itself, and convert(ray=) names its runner.
 # Each is imported only inside the call.
 UPWARD = {
-    ("pipeline.dataset", "interop.preview"),
+    ("pipeline.dataset", "preview"),
     ("pipeline.dataset", "integrations"),
-    ("interop.conversion.converting", "integrations"),
+    ("conversion.converting", "integrations"),
+    ("conversion.survey", "preview"),
+    ("preview.sampling", "conversion"),
+    ("api.writing", "integrations"),
 }
 
 
-def place(module):
-    names = [(name, n) for n, layer in enumerate(LAYERS) for name in layer]
-    return max(
-        (pair for pair in names if f"{module}.".startswith(f"{pair[0]}.")),
-        key=lambda pair: len(pair[0]),
-    )
+def name_of(path):
+    parts = path.relative_to(ROOT / "recordio").with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+SOURCES = {name_of(path): ast.parse(path.read_text()) for path in (ROOT / "recordio").rglob("*.py")}
+
+
+def imported_names(tree):
+    """Those inside functions and under TYPE_CHECKING count too."""
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
+            assert not node.level, "a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def imported_modules(module):
+    for target in imported_names(SOURCES[module]):
+        top, _, name = target.partition(".")
+        assert top not in ("cli", "recordio_cli", "benchmarks"), module
+        if top == "recordio":
+            while name and name not in SOURCES:
+                name = name.rpartition(".")[0]
+            yield name or "__init__"
+
+
+def package_of(module):
+    return module.partition(".")[0]
+
+
 def test_imports_point_down():
-    upward = set()
-    for path in (ROOT / "recordio").rglob("*.py"):
-        module = ".".join(path.relative_to(ROOT / "recordio").with_suffix("").parts)
-        for target in imports(path):
-            package, _, name = target.partition(".")
-            assert package not in ("cli", "recordio_cli", "benchmarks"), module
-            if package == "recordio" and place(name or "__init__")[1] > place(module)[1]:
-                upward.add((module, place(name or "__init__")[0]))
-    assert upward == UPWARD
+    not_down = {
+        (module, package)
+        for module in SOURCES
+        for package in map(package_of, imported_modules(module))
+        if package != package_of(module) and LEVEL[package] >= LEVEL[package_of(module)]
+    }
+    assert not_down == UPWARD
+
+
+def test_no_two_classes_share_a_name():
+    """The compiled engine's twins of the portable classes are not Python files, so aren't seen."""
+    homes = defaultdict(list)
+    for module, tree in SOURCES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(module)
+    assert {name: found for name, found in homes.items() if len(found) > 1} == {}
 
 
 def test_reading_and_writing_load_no_optional_library(tmp_path):

@@ -5,7 +5,7 @@ from support.tfrecords import framed
 
 import recordio
 from recordio import engine
-from recordio.interop.tfrecord.encoding import ExampleEncoder
+from recordio.formats.tfrecord.encoding import ExampleEncoder
 
 MARK = b"A" * 24
 """Once in each record, where it is stored as it is. b"B" in it leaves the record well-formed."""

@@ -8,7 +8,7 @@ import pytest
 from support.tfrecords import framed
 
 import recordio
-from recordio.interop.tfrecord.sequential import Run, read_through
+from recordio.formats.tfrecord.sequential import RecordRun, read_through
 
 RECORDS = [b"%04d" % n * 500 for n in range(1200)]
 
@@ -23,7 +23,7 @@ def with_a_bad_length():
 def past_the_damage(path):
     path.write_bytes(with_a_bad_length())
     items = read_through(str(path), persist=True)
-    return items, next(item for item in items if isinstance(item, Run) and item.record == 4)
+    return items, next(item for item in items if isinstance(item, RecordRun) and item.record == 4)
 
 
 def test_salvaged_records_keep_the_bytes_that_were_checked(tmp_path):

@@ -9,9 +9,9 @@ from support.tfrecords import framed
 
 import recordio
 from recordio.engine.kernels import Payloads
-from recordio.interop.tfrecord.codecs import checked_defaults, suggested_codec
-from recordio.interop.tfrecord.examples import ExampleDecoder
-from recordio.pipeline.collation import collate
+from recordio.formats.tfrecord.codecs import checked_defaults, suggested_codec
+from recordio.formats.tfrecord.examples import ExampleDecoder
+from recordio.records.collation import collate
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from support.protos import example
 from support.tfrecords import features_dict, framed, masked_crc, tensor, tfds_folder
 
 import recordio
-from recordio.interop.tfrecord import offsets, survey
+from recordio.formats.tfrecord import offsets, survey
 from recordio.storage.files import LocalFile
 from recordio_cli.main import main
 

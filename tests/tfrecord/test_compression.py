@@ -8,7 +8,7 @@ import zlib
 import pytest
 from support.tfrecords import framed
 
-from recordio.interop.tfrecord.compression import BrokenStreamError, detect, expand
+from recordio.formats.tfrecord.compression import BrokenStreamError, detect, expand
 
 DATA = framed([b"one", b"two"])
 

@@ -8,7 +8,7 @@ import pytest
 from support.tfrecords import framed, masked_crc
 
 from recordio import engine
-from recordio.interop.tfrecord import framing
+from recordio.formats.tfrecord import framing
 
 RECORDS = [bytes([i]) * (i * 7 % 40) for i in range(12)]
 STARTS = [len(framed(RECORDS[:i])) for i in range(13)]

@@ -11,8 +11,8 @@ from support.protos import example, plain
 from support.tfrecords import features_dict, framed, tensor, tfds_folder
 
 import recordio
-from recordio.interop.tfrecord.structured import StructuredDecoder
-from recordio.pipeline.collation import collate
+from recordio.formats.tfrecord.structured import StructuredDecoder
+from recordio.records.collation import collate
 
 FEATURES = features_dict(id=tensor("int32"), more=features_dict(tokens=tensor("uint8", -1)))
 PAYLOADS = [example(**{"id": [i], "more/tokens": [i] * (1 + i % 2), "x": [0]}) for i in range(12)]

@@ -11,8 +11,8 @@ from support.protos import plain, protobuf_features
 from support.tfrecords import framed
 
 import recordio
-from recordio.interop.tfrecord.encoding import ExampleEncoder
-from recordio.interop.tfrecord.writing import write_tfrecord
+from recordio.formats.tfrecord.encoding import ExampleEncoder
+from recordio.formats.tfrecord.writing import write_tfrecord
 
 
 def stored(*records):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from recordio import engine
-from recordio.format.arrays import pack_head
-from recordio.format.values import _simplify
+from recordio.ondisk.arrays import pack_head
+from recordio.ondisk.values import _simplify
 
 pytestmark = pytest.mark.skipif(not engine.COMPILED, reason="the kernel is compiled only")
 

@@ -218,7 +218,7 @@ def test_a_writer_that_is_dropped_warns_and_frees_its_work(path):
 
 def test_an_index_that_no_reader_would_take_is_not_published(path, monkeypatch):
     recordio.write(path, [b"a"])
-    monkeypatch.setattr("recordio.format.index.MAX_INDEX_SIZE", 1000)
+    monkeypatch.setattr("recordio.ondisk.index.MAX_INDEX_SIZE", 1000)
     with pytest.raises(recordio.Error, match="Write fewer, larger shards"):
         recordio.write(path, [b"b"] * 9, mode="append", shard_records=1)
     assert list(recordio.open(path)) == [b"a"]

@@ -21,7 +21,7 @@ class _Slot(NamedTuple):
     decode: Any
 
 
-class _Checker:
+class _FrameChecker:
     """Checks one batch's frames. `take` gives bytes that can't change, or None if they are lost."""
 
     def __init__(
@@ -128,7 +128,7 @@ class Table:
         records: list[bytes | memoryview] = []
         faults = {}
         size, in_place = 0, not copy and (views or fetched is not None)
-        checker = _Checker(copy_mapped if fetched is None else memoryview, in_place)
+        checker = _FrameChecker(copy_mapped if fetched is None else memoryview, in_place)
         for row, position in enumerate(positions.tolist()):
             slot = self._slots.get(bisect_right(self._starts, position) - 1)
             if slot is None or (fetched is None and slot.data is None):

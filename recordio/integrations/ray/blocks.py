@@ -7,10 +7,10 @@ import numpy as np
 from ray.data.block import BlockAccessor
 from ray.data.extensions import ArrowTensorArray
 
+from recordio.api.writing import slices
 from recordio.errors import InvalidError
-from recordio.integrations.tables import slices
-from recordio.interop.arrow import to_records
-from recordio.interop.arrow_types import ARRAY, BARE, MARK, pa
+from recordio.records.arrow import to_records
+from recordio.records.arrow_types import ARRAY, BARE, MARK, pa
 
 
 def to_block(batch: Any) -> Any:

@@ -7,12 +7,12 @@ import ray
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError, StorageError
-from recordio.format.names import SHARD_SUFFIX, check_split_name
 from recordio.integrations.ray.blocks import block_records
-from recordio.reading.paths import Path, absolute, plain_path
+from recordio.ondisk.names import SHARD_SUFFIX, check_split_name
+from recordio.storage.paths import Path, absolute, plain_path
 from recordio.storage.urls import is_url, redact
 from recordio.writing.attempts import Attempts, Receipt
-from recordio.writing.identity import checked_job
+from recordio.writing.job_identity import checked_job
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
 from recordio.writing.writer import ShardOptions
 

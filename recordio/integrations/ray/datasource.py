@@ -14,10 +14,10 @@ from recordio.errors import InvalidTypeError
 from recordio.integrations.arrow import untyped_batches
 from recordio.integrations.ray.blocks import to_block
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.nodes import Node
-from recordio.pipeline.order import require_end
-from recordio.pipeline.refusals import refuse_stream
-from recordio.pipeline.stored import Stored
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.refusals import refuse_stream
+from recordio.pipeline.sources.stored import Stored
+from recordio.pipeline.steps.order import require_end
 from recordio.reading.selection import Selection
 from recordio.reading.source import Positions
 
@@ -33,7 +33,7 @@ class Datasource(ray.data.Datasource):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        if isinstance(dataset, Dataset | Stream) and not isinstance(dataset._step, Node):
+        if isinstance(dataset, Dataset | Stream) and not isinstance(dataset._step, IndexedStep):
             refuse_stream(dataset._step, "Datasource()")
         if not isinstance(dataset, Dataset):
             raise InvalidTypeError(
@@ -84,18 +84,18 @@ def _reader(shared: Any, positions: range) -> Any:
 
 
 @functools.lru_cache(maxsize=1)
-def _fetched(reference: Any) -> Node:
-    node: Node = ray.get(reference)
+def _fetched(reference: Any) -> IndexedStep:
+    node: IndexedStep = ray.get(reference)
     return node
 
 
-def _files(node: Node, positions: range) -> list[str] | None:
+def _files(node: IndexedStep, positions: range) -> list[str] | None:
     if not isinstance(node, Stored):
         return None
     return [instruction.filename for instruction in node.plan(positions)]
 
 
-def _weights(node: Node) -> tuple[Positions, NDArray[np.float64]]:
+def _weights(node: IndexedStep) -> tuple[Positions, NDArray[np.float64]]:
     """Some positions from first to last, and about how many bytes lie before each."""
     selection = getattr(getattr(node, "source", None), "_selection", None)
     if isinstance(selection, Selection):

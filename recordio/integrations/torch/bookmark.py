@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.history import accepted
+from recordio.pipeline.iteration.history import accepted
 
 
 class Mark(NamedTuple):

@@ -24,7 +24,7 @@ from recordio.integrations.torch.worker_protocol import (
     start_worker,
     unchanged,
 )
-from recordio.pipeline.workers import is_all_in_engine, worker_steps
+from recordio.pipeline.iteration.workers import is_all_in_engine, worker_steps
 
 # A batch that takes less than this to read would take about as long to receive from a worker.
 _QUICK_SECONDS = 0.0005
@@ -36,7 +36,7 @@ Batches = Generator[tuple[Any, State], None, None]
 """Steps as tensors, each with the state after it."""
 
 
-class _Turns:
+class _TurnSampler:
     """The sampler. It has no end: a worker says when the pipeline has reached its own."""
 
     start: Start
@@ -83,7 +83,7 @@ class Crew:
         return DataLoader(
             Steps(self._placement, slots),
             batch_size=None,
-            sampler=_Turns(),
+            sampler=_TurnSampler(),
             collate_fn=unchanged,
             num_workers=self.workers,
             **self._options,

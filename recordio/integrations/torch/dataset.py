@@ -12,10 +12,14 @@ from recordio.errors import InvalidError
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.integrations.torch.tensors import with_tensors
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.history import accepted
-from recordio.pipeline.nodes import Node
-from recordio.pipeline.resharding import calling_sharder, is_one_ranks_share, second_sharding
-from recordio.pipeline.workers import SKIPPED, varies_by_epoch, worker_steps
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.iteration.history import accepted
+from recordio.pipeline.iteration.resharding import (
+    calling_sharder,
+    is_one_ranks_share,
+    second_sharding,
+)
+from recordio.pipeline.iteration.workers import SKIPPED, varies_by_epoch, worker_steps
 
 # In place of a count of passes, once `set_epoch` has been called.
 _NAMED = -1
@@ -58,7 +62,7 @@ class PipelineDataset(IterableDataset):
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         if info:
             refuse_nested_processes(pipeline)
-        if not isinstance(pipeline._step, Node):
+        if not isinstance(pipeline._step, IndexedStep):
             workers = 1  # a stream can't be divided, so the first worker runs it alone
         on_start = self._count_pass if worker == 0 else None
         return _WorkerIterator(pipeline, worker, workers, int(self._epoch), on_start)

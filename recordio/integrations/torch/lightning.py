@@ -14,11 +14,11 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from recordio.callers import calling_object
 from recordio.errors import InvalidError
 from recordio.integrations.torch.bookmark import Bookmark, Mark, saved_mark
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.workers import is_endless
+from recordio.pipeline.iteration.workers import is_endless
+from recordio.runtime.callers import calling_object
 
 _PACKAGES = ("lightning", "pytorch_lightning")
 

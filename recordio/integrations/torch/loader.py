@@ -14,9 +14,9 @@ from recordio.integrations.torch.crew import Batches, Crew
 from recordio.integrations.torch.lookalikes import dataloader_part
 from recordio.integrations.torch.ranks import Placement, refuse_nested_processes
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.history import state_at
-from recordio.pipeline.nodes import Node
-from recordio.pipeline.workers import SKIPPED, is_at_end, varies_by_epoch
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.iteration.history import state_at
+from recordio.pipeline.iteration.workers import SKIPPED, is_at_end, varies_by_epoch
 
 _PIPELINE_DOES = {
     "batch_size": "batch() or distribute()",
@@ -61,7 +61,7 @@ class Loader:
         workers = whole_number("num_workers", num_workers)
         if workers:
             refuse_nested_processes(pipeline)
-        if not isinstance(pipeline._step, Node):
+        if not isinstance(pipeline._step, IndexedStep):
             workers = min(workers, 1)
         self._crew = Crew(self._placement, workers, options)
         self._bookmark = Bookmark()
@@ -127,7 +127,7 @@ class Loader:
         self._notice_restart(start)
         self._go(start)
         self._loop = object()
-        return _Loop(self)
+        return _LoaderIterator(self)
 
     def _next_start(self) -> Mark:
         mark = self._bookmark.mark
@@ -188,7 +188,7 @@ class Loader:
         try:
             self.seek(step)
         except PositionError as error:
-            if not isinstance(self._placement.pipeline._step, Node):
+            if not isinstance(self._placement.pipeline._step, IndexedStep):
                 error.add_note(
                     "A trainer can't count the epochs of a pipeline that has no length. End the "
                     "pipeline with repeat(), which gives the same batches, and resume again."
@@ -244,7 +244,7 @@ class Loader:
         return {**vars(self), "_batches": None, "_loop": None, "_fit": None}
 
 
-class _Loop:
+class _LoaderIterator:
     """An error leaves it where it was, so that `next` tries the same step again."""
 
     def __init__(self, loader: Loader) -> None:

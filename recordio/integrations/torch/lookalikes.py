@@ -13,7 +13,7 @@ from torch.utils.data import SequentialSampler
 
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.integrations.torch.worker_protocol import unchanged
-from recordio.pipeline.workers import record_count
+from recordio.pipeline.iteration.workers import record_count
 
 if TYPE_CHECKING:
     from recordio.integrations.torch.loader import Loader

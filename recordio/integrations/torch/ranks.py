@@ -8,8 +8,8 @@ import torch.distributed
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.graph import downwards
-from recordio.pipeline.workers import is_distributed, on_rank
+from recordio.pipeline.core.graph import downwards
+from recordio.pipeline.iteration.workers import is_distributed, on_rank
 
 Place = tuple[int, int]
 """A rank and a world size."""

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from torch._utils import ExceptionWrapper
 
-from recordio.children import end_with_parent
 from recordio.errors import InvalidError
 from recordio.integrations.torch.ranks import Place, Placement
 from recordio.integrations.torch.shared_memory import SLOT_BYTES, SlotFiller, Slots
 from recordio.integrations.torch.tensors import with_tensors
-from recordio.pipeline.workers import SKIPPED, may_wait_for_input, worker_steps
+from recordio.pipeline.iteration.workers import SKIPPED, may_wait_for_input, worker_steps
+from recordio.runtime.child_process import end_with_parent
 
 _PARCEL_SECONDS = 0.005
 _PARCEL_STEPS = 256
@@ -39,7 +39,7 @@ class Turn(NamedTuple):
     """None if the worker is far enough ahead, and must pass."""
 
 
-class Label:
+class ParcelLabel:
     """What comes with a parcel's records. DataLoader doesn't look into it when it pins memory."""
 
     def __init__(self, turn: Turn) -> None:
@@ -52,7 +52,7 @@ class Label:
 
 class Parcel(NamedTuple):
     records: list[Any]
-    label: Label
+    label: ParcelLabel
 
 
 class Steps:
@@ -77,7 +77,7 @@ class Steps:
         if self._steps is None or turn.number != self._next:
             raise InvalidError("DataLoader didn't deal the steps to its workers in turn.")
         self._next += self._stride
-        parcel = Parcel([], Label(turn))
+        parcel = Parcel([], ParcelLabel(turn))
         if self._slots is None:
             self._add_step(parcel, with_tensors)
         elif turn.slot is not None:

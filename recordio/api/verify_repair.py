@@ -1,0 +1,74 @@
+"""`verify`, `repair` and `reindex`: the way in for damaged data, ours or TFRecord."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from recordio.arguments import thread_count
+from recordio.errors import InvalidError
+from recordio.formats.tfrecord.sources import identify
+from recordio.recovery.inventory import local_place
+from recordio.recovery.output import check_destination
+from recordio.recovery.reindexing import reindex_folder
+from recordio.recovery.repairing import repair_shards
+from recordio.recovery.reports import ReindexReport, RepairReport, VerifyReport
+from recordio.recovery.verifying import verify_shards
+from recordio.storage.paths import Path, Paths, absolute, find, plain_paths
+from recordio.storage.urls import has_url
+
+
+def verify(
+    path: Paths,
+    *,
+    quick: bool = False,
+    threads: int | None = None,
+    progress: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+) -> VerifyReport:
+    """Check every byte of a dataset. Damage is not raised, but listed in the report's `problems`.
+
+    Args:
+        path: A dataset's folder, or files: one, a list or a glob.
+        quick: Check only that the shards are there, and their sizes and footers.
+        threads: By default one per core, up to 8.
+        progress: Show a bar, if stderr is a terminal.
+        storage_options: For a `path` that is a URL: the arguments of its fsspec file system.
+    """
+    path, threads = plain_paths(path), thread_count(threads)
+    if has_url(path):
+        from recordio.recovery.remote_place import remote_place
+
+        return verify_shards(remote_place(path, storage_options), quick, threads, progress)
+    found = find(path)
+    if source := identify(found):
+        from recordio.formats.tfrecord import recovery
+
+        return recovery.verify(source, quick, threads, progress)
+    return verify_shards(local_place(found), quick, threads, progress)
+
+
+def repair(path: Paths, out: Path, *, progress: bool = True) -> RepairReport:
+    """Write every intact record, in order, to a new dataset, and report what was lost.
+
+    The input is never changed. `out` must be a new or empty folder outside it.
+    """
+    found, out = find(path), absolute(out)
+    check_destination(out, found)
+    if source := identify(found):
+        from recordio.formats.tfrecord import recovery
+
+        return recovery.repair(source, out, progress)
+    return repair_shards(local_place(found), out, progress)
+
+
+def reindex(path: Path, *, force: bool = False) -> ReindexReport:
+    """Rebuild a lost or damaged index from the shards in a folder.
+
+    If they leave the answer open, nothing is written and the report's `problems` say why. `force`
+    writes the likeliest answer then, and also replaces a sound index.
+    """
+    found = find(path)
+    if not isinstance(found, str):
+        raise InvalidError(f"{path} is not a folder, and only a dataset's folder has an index.")
+    if identify(found):
+        raise InvalidError(f"{found} holds TFRecord files. Their command is `recordio index`.")
+    return reindex_folder(found, force)

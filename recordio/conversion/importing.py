@@ -1,0 +1,99 @@
+"""Writing sources as splits of a dataset: each part is one task, and one commit publishes all."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from recordio.conversion import parts
+from recordio.conversion.formats import dataset
+from recordio.conversion.mixed_types import TypeWatch
+from recordio.conversion.options import SourceOptions
+from recordio.conversion.parts import Part, PartReader
+from recordio.conversion.pieces import Runner, Source, SourceRequest
+from recordio.conversion.workspace import holds_dataset
+from recordio.storage import durable
+from recordio.storage.paths import absolute
+from recordio.writing.folder import Folder
+from recordio.writing.iterables import InnerWriter, write
+from recordio.writing.part_sets import PartSet
+from recordio.writing.places import LocalPlace
+from recordio.writing.workspace import WorkName
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where and how splits are written. A `compression` of "keep" follows the source."""
+
+    dest: str
+    mode: str = "create"
+    shard_size: int | None = None
+    shard_records: int | None = None
+    compression: str | None = None
+    metadata: Mapping[str, Any] | None = None
+
+    def writer_options(self, source: Source) -> dict[str, Any]:
+        return {
+            "shard_size": self.shard_size,
+            "shard_records": self.shard_records,
+            "codec": source.codec,
+            "compression": source.compression if self.compression == "keep" else self.compression,
+            "metadata": {**source.metadata, **(self.metadata or {})},
+        }
+
+
+def _write_part(
+    dest: str, split: str, name: WorkName, part: Part, mode: str, options: dict[str, Any]
+) -> tuple[int, TypeWatch]:
+    # A runner may start a task again, so only now is it known whether the part has begun.
+    mode = "resume" if Folder(absolute(dest)).workspace(split, *name).has_begun() else mode
+    with InnerWriter(
+        None, name.kind, dest, split, mode=mode, part=name.number, **options
+    ) as writer:
+        reader, watch = PartReader(part, writer.resumed), TypeWatch()
+        with reader.naming_refusals():
+            writer.write_many(watch.over(reader))
+    return reader.count, watch
+
+
+def write_split(
+    own: PartSet, source: Source, output: Output, settings: object, run: Runner, stage: str
+) -> None:
+    """Finish every part."""
+    groups = parts.divide(source.pieces, run, output.shard_size, output.shard_records)
+    options = output.writer_options(source)
+    own.plan([parts.fingerprint(part, (settings, output.mode, options)) for part in groups])
+    # Parts already keep the cores busy, and a lone one can use them for compressing.
+    options["threads"] = 1 if len(groups) > 1 else None
+    tasks = [
+        partial(_write_part, output.dest, own.split, name, part, output.mode, options)
+        for name, part in zip(own.names, groups, strict=True)
+        if name.number not in own.finished
+    ]
+    results = run(f"{stage} {own.split}" + (" (resumed)" if own.is_resumed else ""), tasks)
+    TypeWatch.warn_of_mixed([watch for _, watch in results])
+
+
+def shuffled(source: Source, seed: int, scratch: str, settings: object, run: Runner) -> Source:
+    """A shuffle needs random access, so other sources are first written to a scratch dataset."""
+    if source.is_shuffled:
+        return source
+    path = os.path.join(scratch, "unshuffled")
+    if not holds_dataset(path, parts.fingerprint(source.pieces, settings)):
+        place = LocalPlace(path)
+        own = PartSet(place, "records", "create", "convert", None, None)
+        write_split(own, replace(source, metadata={}), Output(path), settings, run, "Gathering")
+        place.publish_parts([own.chosen()], None)
+    (staged,) = dataset.plan_splits(
+        [path], None, None, SourceRequest(SourceOptions(), shuffle=seed)
+    ).values()
+    return replace(source, pieces=staged.pieces)
+
+
+def write_shard(split: str, options: dict[str, Any], part: Part, path: str) -> int:
+    """One lone shard."""
+    reader = PartReader(part)
+    durable.remove(path)
+    with reader.naming_refusals():
+        return write(path, reader, split, **options)

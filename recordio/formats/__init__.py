@@ -1,0 +1,1 @@
+"""The formats that can be read, and how each is recognized."""

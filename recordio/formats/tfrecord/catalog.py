@@ -1,0 +1,137 @@
+"""Plain TFRecord files as shards that the reader can map."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from recordio.arguments import thread_count
+from recordio.errors import CorruptionError, MissingShardError, ReplacedError
+from recordio.formats.tfrecord import offsets
+from recordio.formats.tfrecord.framing import OVERHEAD, Offsets
+from recordio.formats.tfrecord.sources import TFRecordSource
+from recordio.formats.tfrecord.tfds import INFO_NAME
+from recordio.reading.catalog import LazyShards
+from recordio.reading.decoders import decoder_for
+from recordio.reading.shards import OpenShard
+from recordio.runtime.threads import SpareThreads
+from recordio.splits.contents import ShardInfo, SplitInfo
+from recordio.storage.files import LocalFile, MemoryFile
+
+
+class _Shards(LazyShards):
+    """Sizes are looked up on demand, so that a plan touches only its own files."""
+
+    def _describe(self, entry: tuple[str, int]) -> ShardInfo:
+        path, records = entry
+        size = os.path.getsize(path) if os.path.isfile(path) else 0
+        return ShardInfo(path, records, size, max(size - OVERHEAD * records, 0), "")
+
+
+class TFRecordCatalog:
+    """Gives payloads. Loose files are scanned at once for their lengths, a TFDS shard on first use.
+
+    With `lenient`, a loose file may have damage that hides how many records it holds.
+    """
+
+    decoder = staticmethod(decoder_for)
+
+    def __init__(self, source: TFRecordSource, lenient: bool = False) -> None:
+        self.path = source.path
+        self._source = source
+        self._lenient = lenient
+        self._digests: dict[str, bytes] = {}
+        self._contents: dict[str, str] = {}
+        self._tables: dict[str, tuple[bytes, int, OpenShard]] = {}
+        self.splits = {}
+        for name, (paths, lengths) in source.splits.items():
+            if lengths is None:
+                lengths = self._count(paths)
+            shards = _Shards(list(zip(paths, lengths, strict=True)))
+            self.splits[name] = SplitInfo(name, "bytes", None, source.metadata, lengths, shards)
+
+    def _count(self, paths: list[str]) -> list[int]:
+        def count(path: str) -> int:
+            return self._open(LocalFile(path), None)[0]
+
+        if len(paths) == 1:
+            return [count(paths[0])]
+        with SpareThreads(thread_count(None), "recordio-scan") as pool:
+            return list(pool.map(count, paths))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Copied, since another thread may be opening a shard.
+        seen = {"_digests": self._digests.copy(), "_contents": self._contents.copy()}
+        return {**vars(self), **seen, "_tables": {}}
+
+    def filenames(self, split: str, numbers: list[int]) -> list[str]:
+        paths = self._source.splits[split].paths
+        return [paths[number] for number in numbers]
+
+    def identity(self, split: str, number: int) -> str:
+        [path] = self.filenames(split, [number])
+        if not self._source.is_tfds:
+            return self._contents[path]
+        # Sampled, or saving a state would scan every shard of the split.
+        if path not in self._digests and os.path.isfile(path):
+            self._digests[path] = offsets.sampled_digest(LocalFile(path))
+        return self._digests.get(path, b"").hex()
+
+    def open_shard(self, split: str, number: int) -> OpenShard:
+        [path] = self.filenames(split, [number])
+        try:
+            file = LocalFile(path)
+        except FileNotFoundError:
+            if path in self._digests:
+                raise _replaced(path) from None
+            raise MissingShardError(
+                f"{path} is missing, though {INFO_NAME} counts it.", path
+            ) from None
+        expected = self.splits[split].shard_lengths[number]
+        count, shard = self._open(file, expected if self._source.is_tfds else None)
+        if count != expected:
+            raise _replaced(path)
+        return shard
+
+    def _open(self, file: LocalFile, expected: int | None) -> tuple[int, OpenShard]:
+        stamp = offsets.stamp_of(file)
+        if self._digests.setdefault(file.path, stamp[-32:]) != stamp[-32:]:
+            raise _replaced(file.path)
+        known = self._tables.get(file.path)
+        if known is None or known[0] != stamp:
+            scan = offsets.load(file, stamp) or offsets.scan(file)
+            content = f"{file.size} {scan.content_check}"
+            if self._contents.setdefault(file.path, content) != content:
+                raise _replaced(file.path)
+            starts = self._trusted(file.path, scan, expected)
+            crossings = np.searchsorted(starts, np.arange(2**32, file.size + 1, 2**32))
+            table = MemoryFile(file.path, starts.astype("<u4").tobytes())
+            shard = OpenShard(
+                file, "bytes", file.size, table, 0, crossings.astype("<u8").tobytes(), tfrecord=True
+            )
+            known = self._tables[file.path] = stamp, len(starts) - 1, shard
+        return known[1], known[2]._replace(file=file)
+
+    def _trusted(self, path: str, scan: offsets.OffsetScan, expected: int | None) -> Offsets:
+        """The offsets, such that no position gives another's record."""
+        count, doubts = len(scan.offsets) - 1, scan.doubts
+        if expected is None:
+            if doubts and not self._lenient:
+                raise doubts[0].error(path)
+            return scan.offsets
+        if count == expected and len(doubts) < 2:
+            return scan.offsets
+        sure = doubts[0].record if doubts else None
+        if sure is not None and sure <= expected < 2**28:
+            # Every record from the damage on points at it, and so fails when it is read.
+            rest = np.full(expected + 1 - sure, doubts[0].offset)
+            return np.concatenate([scan.offsets[:sure], rest])
+        raise CorruptionError(
+            f"{path} has {count} records, and {INFO_NAME} says {expected}. "
+            f"Run `recordio verify {self.path}` to see the extent.",
+            path,
+        )
+
+
+def _replaced(path: str) -> ReplacedError:
+    return ReplacedError(f"{path} was changed or removed after it was opened. Open it again.")

@@ -1,0 +1,76 @@
+"""From what a user indexes with to checked positions."""
+
+import operator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recordio import engine
+from recordio.errors import InvalidError, InvalidTypeError, PositionError
+from recordio.pipeline.core.indexed import NEVER
+from recordio.reading.source import Positions
+
+if TYPE_CHECKING or engine.COMPILED:
+    from recordio.engine.native import positions as kernel
+else:
+    from recordio.engine.portable import positions as kernel
+
+permute, in_range, wrap_around = kernel.permute, kernel.in_range, kernel.wrap_around
+_INT64 = np.dtype(np.int64)
+
+
+def position_of(index: Any, end: int) -> int:
+    try:
+        position = operator.index(index)
+    except TypeError:
+        position = None
+    if position is None or isinstance(index, bool | np.bool_):
+        advice = ""
+        if isinstance(index, bool | np.bool_):
+            advice = " For a mask, pass np.flatnonzero(mask)."
+        elif isinstance(index, str):
+            advice = " For one field of every record, use map(), or open with columns=."
+        raise InvalidTypeError(f"A position must be a whole number, not {index!r}.{advice}")
+    if position < 0 and end == NEVER:
+        raise PositionError(f"Position {position} counts from the end of an endless dataset.")
+    if not -end <= position < end:
+        raise PositionError(f"Position {position} is outside a dataset of {end} records.")
+    return position % end
+
+
+def positions_of(indices: Any, end: int) -> Positions:
+    """A contiguous array, which may be the caller's own."""
+    if type(indices) is list:
+        positions = kernel.from_list(indices, end)
+        if positions is not None:
+            return positions
+    elif hasattr(indices, "__array__"):
+        array = np.asarray(indices)
+        if array.ndim != 1:
+            raise InvalidTypeError(f"Positions must have one axis, not the shape {array.shape}.")
+        if array.dtype.kind in "iu":
+            positions = np.ascontiguousarray(array, _INT64)
+            if not positions.flags.aligned:
+                positions = positions.copy()
+            if in_range(positions, end):
+                return positions
+            for extreme in (array.min(), array.max()):
+                position_of(extreme, end)
+            return positions % end
+        indices = array
+    elif isinstance(indices, str | bytes) or not isinstance(indices, Iterable):
+        raise InvalidTypeError(f"Positions must be a list or an array, not {indices!r}.")
+    return np.array([position_of(index, end) for index in indices], _INT64)
+
+
+def checked_slice(key: slice, endless: bool) -> slice:
+    try:
+        parts = [None if p is None else operator.index(p) for p in (key.start, key.stop, key.step)]
+    except TypeError:
+        raise InvalidTypeError(f"A slice needs whole numbers, not {key!r}.") from None
+    if parts[2] == 0:
+        raise InvalidError("A slice's step can't be 0.")
+    if endless and any(part and part < 0 for part in parts):
+        raise InvalidError("An endless dataset has no end to count from. Slice before repeat().")
+    return slice(*parts)

@@ -1,0 +1,72 @@
+"""Calls that don't suit the steps before them, and what to do instead."""
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.step import Step
+
+
+def refuse_stream(step: Step, call: str, otherwise: str = "") -> NoReturn:
+    """Name the step that took the records' positions away, and the ways round it."""
+    while inner := [parent for parent in step.inputs if not isinstance(parent, IndexedStep)]:
+        step = inner[0]
+    if step.advice:
+        cause, ways = step.advice, []
+    elif step.name == "batch":
+        cause = (
+            "batch(drop_remainder=True) fills the places of skipped records, so it reads in order."
+        )
+        ways = ["use distribute() in place of batch()", "store the batches first with cache(path)"]
+    else:
+        cause = f"{step.name}() made this a stream."
+        ways = [f"put it before {step.name}()" if step.inputs else "start from recordio.source()"]
+        if step.name == "filter":
+            ways.append("use where() in place of filter()")
+        ways.append("store the stream first with cache(path)")
+    choice = ", or ".join(filter(None, [*ways, otherwise]))
+    advice = choice and f" {'Either' if ways else 'Or'} {choice}."
+    raise InvalidTypeError(f"{call} needs records with positions, but {cause}{advice}")
+
+
+def refuse_after_distribute(step: Step, call: str, advice: str) -> None:
+    """A rank that runs out of steps first leaves the others waiting for ever."""
+    if step.distributed:
+        raise InvalidError(f"{call} after distribute() could put the ranks out of step. {advice}")
+
+
+class WithoutPositions:
+    """Each call that needs positions raises, and says how to reorder the chain."""
+
+    _step: Step
+
+    # Hidden, so that a type checker reports these calls on a stream.
+    if not TYPE_CHECKING:
+
+        def __bool__(self) -> bool:
+            return True
+
+        def __len__(self) -> NoReturn:
+            refuse_stream(self._step, "len()", "count with sum(1 for _ in records)")
+
+        def __getitem__(self, key: Any) -> NoReturn:
+            refuse_stream(self._step, "Indexing", "use limit() or shard()")
+
+        def __reversed__(self) -> NoReturn:
+            refuse_stream(self._step, "reversed()")
+
+        def distribute(self, *arguments: Any, **options: Any) -> NoReturn:
+            """Needs positions: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "distribute()")
+
+        def where(self, *arguments: Any, **options: Any) -> NoReturn:
+            """Needs positions: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "where()", "use filter()")
+
+        def read(self, indices: Any) -> NoReturn:
+            """Needs positions: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "read()")
+
+        def locate(self, position: int) -> NoReturn:
+            """Needs positions: raises, and says how to reorder the chain."""
+            refuse_stream(self._step, "locate()")

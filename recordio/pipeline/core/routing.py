@@ -1,0 +1,100 @@
+"""The base of steps that take each record from one of several inputs."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from recordio.pipeline.core.indexed import Fetched, IndexedStep, Pending, Rows, as_rows
+from recordio.pipeline.core.step import Run
+from recordio.reading.source import Positions
+from recordio.records.kinds import keys_of, rebuilt
+from recordio.splits.planner import FileInstruction
+
+Route = tuple[int, Positions, Rows]
+"""An input's number, which of the rows it serves, and those rows as it knows them."""
+Share = tuple[IndexedStep, Positions, Rows]
+"""The same, with the node that serves them in place of a number."""
+
+
+class Router(IndexedStep):
+    """Takes each record from one of its inputs."""
+
+    def __init__(self, *inputs: IndexedStep, settings: tuple[Any, ...] = ()) -> None:
+        super().__init__(*inputs, settings=settings)
+        self.collates = all(node.collates for node in inputs)
+
+    def route(self, rows: Rows) -> Iterator[Route]:
+        """One route for each input that serves any of the rows."""
+        raise NotImplementedError
+
+    def shares(self, rows: Rows, apart: bool = False) -> Iterator[Share]:
+        """With `apart`, an input that is used in several places has a share for each."""
+        return ((self.inputs[index], at, inner) for index, at, inner in self.route(rows))
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        return gathered(self.shares(rows), len(rows.positions), run)
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        shares = list(self.shares(rows))
+        batches = [node.collate(inner, pad) for node, _, inner in shares]
+        if len(batches) == 1:
+            return batches[0]
+        return _interleaved(batches, np.argsort(np.concatenate([at for _, at, _ in shares])))
+
+    def locate(self, row: Rows) -> Any:
+        ((node, _, inner),) = self.shares(row)
+        return node.locate(inner)
+
+    def expect(self, rows: Rows) -> None:
+        for node, _, inner in self.shares(rows):
+            node.expect(inner)
+
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
+        if self.length is None:
+            return super().plan(rows)
+        runs = []
+        for node, at, inner in self.shares(as_rows(rows), apart=True):
+            cuts = np.flatnonzero(np.diff(at) != 1) + 1
+            starts = at[np.append(0, cuts)]
+            for start, part in zip(starts, np.split(np.arange(len(at)), cuts), strict=True):
+                runs.append((start, node.plan(inner.take(part))))
+        return [step for _, steps in sorted(runs, key=lambda run: run[0]) for step in steps]
+
+
+def gathered(shares: Iterable[Share], count: int, run: Run) -> Pending:
+    """Begin fetching each share of `count` rows."""
+    waits = []
+    for node, at, inner in shares:
+        waits.append((at, node.start(inner, run)))
+    if len(waits) == 1:
+        return waits[0][1]
+
+    def finish() -> Fetched:
+        records: list[Any] = [None] * count
+        failures = {}
+        for at, wait in waits:
+            served, failed = wait()
+            for row, record in zip(at.tolist(), served, strict=True):
+                records[row] = record
+            failures.update({int(at[row]): failure for row, failure in failed.items()})
+        return records, failures
+
+    return finish
+
+
+def _interleaved(batches: list[Any], order: Positions) -> Any | None:
+    """Several inputs' batches as one; None unless they plainly agree."""
+    first = batches[0]
+    if any(type(batch) is not type(first) for batch in batches):
+        return None
+    if isinstance(first, np.ndarray):
+        alike = len({(batch.dtype, batch.shape[1:]) for batch in batches}) == 1
+        return np.concatenate(batches)[order] if alike else None
+    if isinstance(first, list) and all(isinstance(b[0], str | bytes) for b in batches):
+        values = [value for batch in batches for value in batch]
+        return [values[row] for row in order.tolist()]
+    if not isinstance(first, dict | tuple) or any(keys_of(b) != keys_of(first) for b in batches):
+        return None
+    columns = [_interleaved([batch[key] for batch in batches], order) for key in keys_of(first)]
+    return None if any(column is None for column in columns) else rebuilt(first, columns)

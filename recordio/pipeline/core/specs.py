@@ -1,0 +1,235 @@
+"""Specs: a record's nesting, with a `Field` in place of each value."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from functools import reduce
+from itertools import islice
+from operator import getitem
+from typing import Any
+
+import numpy as np
+
+from recordio.arguments import whole_number
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.core.indexed import IndexedStep, Rows
+from recordio.pipeline.core.step import Run, Step
+from recordio.records.kinds import (
+    Path,
+    describe,
+    field_name,
+    is_text,
+    keys_of,
+    kind_of,
+    leaf_types,
+    nested_numbers,
+    pad_for,
+    rebuilt,
+)
+
+_SAMPLE_RECORDS = 64
+_SAMPLE_CHEAP_RECORDS = 1024
+_SAMPLE_BATCHES = 8
+# An endless dataset is sampled from this many of its first records.
+_SAMPLE_REACH = 100_000
+
+
+class Field:
+    """A value's dtype and shape. An axis that varies is None.
+
+    The dtype is numpy's, or `str`, `bytes` or `object` for values that are batched as lists.
+    """
+
+    __slots__ = ("dtype", "shape")
+
+    def __init__(self, dtype: Any, shape: Iterable[int | None] = ()) -> None:
+        try:
+            plain = any(dtype is kind for kind in (str, bytes, object))
+            self.dtype: Any = dtype if plain else np.dtype(dtype).newbyteorder("=")
+            axes = tuple(shape)
+        except TypeError as error:
+            raise InvalidTypeError(f"A Field needs a dtype and a tuple of axes: {error}") from None
+        if not plain and self.dtype.kind in "SU":
+            self.dtype = np.dtype(self.dtype.kind)  # Widths vary from record to record.
+        self.shape = tuple(None if n is None else whole_number("An axis", n) for n in axes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Field) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        dtype = self.dtype.__name__ if isinstance(self.dtype, type) else repr(str(self.dtype))
+        return f"Field({dtype}, {self.shape})"
+
+
+def spec_of(step: Step) -> Any:
+    known = step.spec()
+    if known is not None:
+        return known
+    if step.same_records:
+        return spec_of(step.inputs[0])
+    with closing(Run()) as run:
+        records = _sample(step, run)
+    if not records:
+        raise InvalidError("There is no record to find a spec from. Declare one with with_spec().")
+    return _infer(records)
+
+
+def _sample(step: Step, run: Run) -> list[Any]:
+    count = _SAMPLE_BATCHES if step.batched else _SAMPLE_RECORDS
+    if not isinstance(step, IndexedStep):
+        return [record for record, _ in islice(step.stream(run, None), count)]
+    count = max(count, min(step.chunk, _SAMPLE_CHEAP_RECORDS))
+    reach = _SAMPLE_REACH if step.length is None else step.length
+    # Both ends are in, since a short last batch is what makes the batch axis vary.
+    positions = sorted({turn * (reach - 1) // (count - 1) for turn in range(count * bool(reach))})
+    if not positions:
+        return []
+    records, failures = step.start(Rows(np.array(positions, np.int64)), run)()
+    for failure in failures.values():
+        if failure.log is None:
+            raise failure.error
+    return [record for row, record in enumerate(records) if row not in failures]
+
+
+def _infer(values: list[Any]) -> Any:
+    """Values that no one field describes are objects."""
+    first = values[0]
+    if is_text(values):
+        return _text_field(values)
+    kinds = {kind_of(value) for value in values}
+    if kinds == {"object"}:
+        return Field(object)
+    if kinds == {"array"}:
+        return _array_field(values)
+    if len(kinds) > 1 or any(keys_of(value) != keys_of(first) for value in values):
+        return Field(object)
+    return rebuilt(first, [_infer([v[k] for v in values]) for k in keys_of(first)])
+
+
+def _array_field(values: list[Any]) -> Field:
+    arrays = [np.asarray(value) for value in values]
+    typed = [a for a, value in zip(arrays, values, strict=True) if type(value) is not list or value]
+    dtypes = {Field(array.dtype).dtype for array in typed} or {np.dtype(np.int64)}
+    plain = all(isinstance(value, int | float | list) for value in values)
+    if plain and dtypes == {np.dtype(np.int64), np.dtype(np.float64)}:
+        dtypes = {np.dtype(np.float64)}
+    if len(dtypes) > 1 or len({array.ndim for array in arrays}) > 1:
+        return Field(object)
+    return Field(dtypes.pop(), _common([array.shape for array in arrays]))
+
+
+def _text_field(values: list[Any]) -> Field:
+    types, shape = leaf_types(values), []
+    while all(isinstance(value, list) for value in values):
+        shape += _common([(len(value),) for value in values])
+        values = [item for value in values for item in value]
+    even = len(types) == 1 and not any(isinstance(value, list) for value in values)
+    return Field(types.pop(), shape) if even else Field(object)
+
+
+def _common(shapes: list[tuple[Any, ...]]) -> list[int | None]:
+    return [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
+
+
+def merged(specs: list[Any]) -> Any:
+    """The spec that covers the records of all these."""
+    first = specs[0]
+    if any(type(spec) is not type(first) for spec in specs):
+        return Field(object)
+    if isinstance(first, Field):
+        alike = len({(Field(spec.dtype), len(spec.shape)) for spec in specs}) == 1
+        return Field(first.dtype, _common([s.shape for s in specs])) if alike else Field(object)
+    if any(keys_of(spec) != keys_of(first) for spec in specs):
+        return Field(object)
+    return rebuilt(first, [merged([spec[key] for spec in specs]) for key in keys_of(first)])
+
+
+def padded_spec(step: Step, spec: Any, pad: Any) -> Any:
+    """`spec`, with one field for each list of number lists that `pad` makes an array of."""
+    sample: list[Any] = []
+
+    def visit(spec: Any, path: Path) -> Any:
+        if pad_for(pad, path) is not None and (isinstance(spec, list) or spec == Field(object)):
+            if not sample:
+                with closing(Run()) as run:
+                    sample.extend(_sample(step, run))
+            if nested := nested_numbers([reduce(getitem, path, record) for record in sample]):
+                lengths, numbers = nested
+                shape = [level[0] if len(set(level)) == 1 else None for level in lengths]
+                return Field(_array_field([numbers]).dtype, shape)
+        if isinstance(spec, Field):
+            return spec
+        return rebuilt(spec, [visit(spec[key], (*path, key)) for key in keys_of(spec)])
+
+    return visit(spec, ())
+
+
+def batch_spec(spec: Any, size: int | None) -> Any:
+    if not isinstance(spec, Field):
+        return rebuilt(spec, [batch_spec(spec[key], size) for key in keys_of(spec)])
+    return Field(spec.dtype, (size, *spec.shape))
+
+
+class Checker:
+    """The function that `with_spec` maps."""
+
+    def __init__(self, spec: Any) -> None:
+        _require_spec(spec, ())
+        self._spec = spec
+        self.__qualname__ = "with_spec"
+
+    def __call__(self, record: Any) -> Any:
+        _check(record, self._spec, ())
+        return record
+
+    def spec_after(self, parent: Step) -> Any:
+        return self._spec
+
+
+def _require_spec(spec: Any, path: Path) -> None:
+    if isinstance(spec, Mapping | tuple | list):
+        for key in keys_of(spec):
+            _require_spec(spec[key], (*path, key))
+    elif not isinstance(spec, Field):
+        raise InvalidTypeError(
+            f"The spec of {field_name(path)} must be a recordio.Field(dtype, shape), not {spec!r}."
+        )
+
+
+def _check(value: Any, spec: Any, path: Path) -> None:
+    if isinstance(spec, Field):
+        if not _fits(value, spec.dtype, spec.shape):
+            found = _infer([value])
+            _refuse(path, repr(found) if isinstance(found, Field) else describe(value), repr(spec))
+        return
+    container = Mapping if isinstance(spec, Mapping) else tuple if isinstance(spec, tuple) else list
+    if not isinstance(value, container) or keys_of(value) != keys_of(spec):
+        _refuse(path, describe(value), describe(spec))
+    for key in keys_of(spec):
+        _check(value[key], spec[key], (*path, key))
+
+
+def _refuse(path: Path, found: str, expected: str) -> None:
+    raise InvalidError(
+        f"A record doesn't fit the spec: {field_name(path)} is {found}, not {expected}."
+    )
+
+
+def _fits(value: Any, dtype: Any, shape: tuple[int | None, ...]) -> bool:
+    if isinstance(dtype, type):
+        if not shape:
+            return dtype is object or (not isinstance(value, list) and leaf_types(value) == {dtype})
+        sized = isinstance(value, list) and shape[0] in (None, len(value))
+        return sized and all(_fits(item, dtype, shape[1:]) for item in value)
+    if kind_of(value) != "array":
+        return False
+    found = _array_field([value])
+    # Python's numbers carry no dtype: an int passes for a float, and an empty list for anything.
+    loose = isinstance(value, int | list) and found.dtype == np.int64
+    passes = loose and (dtype == np.float64 or value == [])
+    if found.dtype != dtype and not passes:
+        return False
+    axes = zip(shape, found.shape, strict=False)
+    return len(shape) == len(found.shape) and all(wanted in (None, n) for wanted, n in axes)

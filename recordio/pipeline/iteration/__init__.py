@@ -1,0 +1,1 @@
+"""Running a pipeline: iterators, saved places, and shares for a loader's workers."""

@@ -1,0 +1,122 @@
+"""Sharing one pipeline among the processes of a data loader.
+
+Worker w of W iterates `worker_steps(pipeline, state, w, W)`. Taking one item from each worker in
+turn, and passing over those that are `SKIPPED`, gives what one iterator would give from `state`.
+"""
+
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from enum import Enum
+from itertools import islice
+from typing import Any
+
+from recordio.pipeline.chain import Chain, wrap
+from recordio.pipeline.core.graph import downwards, rewritten
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.states import pack_state, unpack_state
+from recordio.pipeline.core.step import Items, Run, Step
+from recordio.pipeline.steps.batch import BatchStep
+from recordio.pipeline.steps.distribute import Distribute
+
+
+class _Marker(Enum):
+    SKIPPED = "skipped"
+
+
+SKIPPED = _Marker.SKIPPED
+"""Holds the turn of a step that `on_error="skip"` dropped. It is still itself after pickling."""
+
+
+def worker_steps(
+    pipeline: Chain, state: Mapping[str, Any] | None, worker: int, workers: int, epoch: int = 0
+) -> Generator[tuple[Any, dict[str, Any]], None, None]:
+    """Steps `worker`, `worker + workers`, ... from `state`, each with the state after it.
+
+    A dataset computes only those steps. A stream has to compute them all, and drops the others.
+    `epoch` gives the order and the random draws of that pass of `repeat()`; states don't hold it.
+    """
+    step = pipeline._step
+    step.refresh()
+    key = step.state_key
+    position = None if state is None else unpack_state(key, state)
+    with closing(Run(epoch)) as run:
+        if isinstance(step, IndexedStep):
+            items = _share(step, position, worker, workers, run)
+        else:
+            items = (item for item in islice(step.stream(run, position), worker, None, workers))
+        for record, after in items:
+            yield record, pack_state(key, after)
+
+
+def _share(node: IndexedStep, position: Any, worker: int, workers: int, run: Run) -> Items:
+    node, start = (node, 0) if position is None else node.restore(position)
+    index = start + worker
+    for first, records in node.scan(run, range(index, node.end, workers)):
+        for record in [SKIPPED] * ((first - index) // workers) + records:
+            yield record, node.save(index + 1)
+            index += workers
+    for lost in range(index, node.end, workers):
+        yield SKIPPED, node.save(lost + 1)
+
+
+def is_distributed(pipeline: Chain) -> bool:
+    return pipeline._step.distributed
+
+
+def on_rank(pipeline: Chain, rank: int, world_size: int) -> Any:
+    """The pipeline, with every `distribute` that was given no rank placed on this one."""
+
+    def placed(step: Step, inputs: tuple[Step, ...]) -> Step:
+        if isinstance(step, Distribute) and not step.placed:
+            return step.on_rank(inputs[0], rank, world_size)  # type: ignore[arg-type]
+        return step.replace(inputs=inputs)
+
+    return wrap(rewritten(pipeline._step, placed))
+
+
+def is_at_end(pipeline: Chain, state: Mapping[str, Any]) -> bool:
+    """Whether the state is known to be after the last step. A stream's end can't be foreseen."""
+    step = pipeline._step
+    if not isinstance(step, IndexedStep) or state["fingerprint"] != step.state_key:
+        return False
+    node, index = step.restore(state["position"])
+    return index >= node.end
+
+
+def is_endless(pipeline: Chain) -> bool:
+    return pipeline._step.endless and getattr(pipeline._step, "length", None) is None
+
+
+def varies_by_epoch(pipeline: Chain) -> bool:
+    """Whether starting the same epoch again would repeat an order or random draws."""
+    mappers = (getattr(step, "mapper", None) for step in downwards(pipeline._step))
+    return (
+        pipeline._step.endless
+        or any(step.name in ("shuffle", "mix") for step in downwards(pipeline._step))
+        or any(mapper and mapper.task.seed is not None for mapper in mappers)
+    )
+
+
+def may_wait_for_input(pipeline: Chain) -> bool:
+    """Whether a source is a generator or the like, which may take any time to give a record."""
+    return any(
+        not step.inputs and not isinstance(step, IndexedStep) for step in downwards(pipeline._step)
+    )
+
+
+def is_all_in_engine(pipeline: Chain) -> bool:
+    """Whether the engine makes whole batches, with no function of the user's."""
+    step = pipeline._step
+    while step.batched and step.name in ("prefetch", "repeat", "limit", "select", "shuffle"):
+        step = step.inputs[0]
+    return isinstance(step, BatchStep) and step.parent.collates and step.keeps_nesting
+
+
+def record_count(pipeline: Chain) -> int | None:
+    """The records in one epoch, on all ranks together, if that is known without reading."""
+    step = pipeline._step
+    while step.batched and step.name in ("map", "prefetch"):
+        step = step.inputs[0]
+    if isinstance(step, BatchStep) and not step.parent.batched and step.length is not None:
+        return min(step.length * step.size, step.parent.end)
+    return step.length if isinstance(step, IndexedStep) and not step.batched else None

@@ -1,0 +1,136 @@
+"""Records in shards: the leaf that `recordio.open` makes."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from recordio import engine
+from recordio.arguments import one_of
+from recordio.pipeline.core.indexed import Fetched, IndexedStep, Pending, Rows
+from recordio.pipeline.core.positions import position_of, positions_of
+from recordio.pipeline.core.skipping import Failure, SkipLog
+from recordio.pipeline.core.step import Run, step_value
+from recordio.pipeline.dataset import Dataset
+from recordio.reading.source import Location, Positions, RecordSource
+from recordio.splits.planner import FileInstruction
+
+if TYPE_CHECKING or engine.COMPILED:
+    from recordio.engine.native.cursor import Indexer
+else:
+    from recordio.engine.portable.cursor import Indexer
+
+# Enough to be worth a thread, and little enough to stay in the CPU's cache.
+_CHUNK_BYTES = 1 << 20
+_MOST_CHUNK_RECORDS = 2048
+# A chunk is counted in records of the mean size. One that is past both of these is read in parts.
+_MOST_BYTES_AHEAD = 16 << 20
+_MOST_TIMES_THE_MEAN = 4
+
+
+class Stored(IndexedStep):
+    name = "open"
+    collates = True
+
+    def __init__(self, source: RecordSource, skip: bool = False) -> None:
+        super().__init__()
+        self.source = source
+        self.lossy = skip
+        self.skip_log = SkipLog() if skip else None
+        self._scanned = self._hinted = range(0)
+
+    @step_value
+    def length(self) -> int | None:
+        return len(self.source)
+
+    @step_value
+    def fingerprint(self) -> str:
+        return self.source.fingerprint
+
+    @step_value
+    def chunk(self) -> int:
+        return max(2, min(_CHUNK_BYTES // max(self.source.record_size, 1), _MOST_CHUNK_RECORDS))
+
+    @property
+    def boundaries(self) -> Positions:
+        return self.source.boundaries
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        positions = rows.positions
+        self._notice_scan(positions)
+        most_bytes = 0
+        if run.may_refuse:
+            usual = len(positions) * self.source.record_size
+            most_bytes = max(_MOST_BYTES_AHEAD, _MOST_TIMES_THE_MEAN * usual)
+        wait = self.source.start(positions, most_bytes)
+
+        def finish() -> Fetched:
+            records, damage = wait()
+            return records, {
+                row: Failure(error, self.skip_log, int(positions[row]))
+                for row, error in damage.items()
+            }
+
+        return finish
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        self._notice_scan(rows.positions)
+        return self.source.collate(rows.positions, pad)
+
+    def _notice_scan(self, positions: Positions) -> None:
+        """Once reads follow each other through a shard, ask for the one after it."""
+        if len(positions) < 2:
+            return
+        first, last = positions.item(0), positions.item(-1)
+        if last - first != len(positions) - 1:
+            return
+        before, self._scanned = self._scanned, range(first, last + 1)
+        if before and before.stop <= first and last not in self._hinted:
+            starts = self.source.boundaries
+            shard = int(starts.searchsorted(last, "right")) - 1
+            self._hinted = range(starts[shard], starts[shard + 1])
+            self.source.expect(starts[:-1][shard : shard + 2].clip(0, self.end - 1))
+
+    def locate(self, row: Rows) -> Location:
+        return self.source.locate(row.positions.item())
+
+    def expect(self, rows: Rows) -> None:
+        self.source.expect(rows.positions)
+
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
+        return self.source.plan(rows if isinstance(rows, range) else rows.positions)
+
+    def close(self) -> None:
+        self.source.close()
+
+    def __repr__(self) -> str:
+        return f"open({self.source!r})"
+
+
+def _no_shortcut(position: int) -> None:
+    return None
+
+
+class _StoredDataset(Indexer, Dataset):
+    """Takes the shortest way to the source, for the calls where a Python frame would show."""
+
+    def __init__(self, step: Stored) -> None:
+        Dataset.__init__(self, step)
+        self._source = step.source
+        self._shortcut = step.source.shortcut() or [_no_shortcut]
+        self._length = len(step.source)
+
+    def _item(self, key: Any) -> Any:
+        return Dataset.__getitem__(self, key)
+
+    def _record(self, index: Any) -> Any:
+        return self._source.get(position_of(index, self._length))
+
+    def read(self, indices: Any) -> list[Any]:
+        """The records at a list or array of positions, read as one batch."""
+        records, damage = self._source.start(positions_of(indices, self._length))()
+        if damage:
+            raise damage[min(damage)]
+        return records
+
+
+def stored_dataset(source: RecordSource, on_error: Literal["raise", "skip"] = "raise") -> Dataset:
+    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    return _StoredDataset(Stored(source, skip))

@@ -1,0 +1,290 @@
+"""Records to batches."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from recordio.errors import InvalidError, InvalidTypeError
+from recordio.pipeline.core.indexed import (
+    Chunks,
+    Fetched,
+    IndexedStep,
+    Pending,
+    Rows,
+    Skips,
+    as_rows,
+    deferring,
+    name_record,
+)
+from recordio.pipeline.core.skipping import Failure
+from recordio.pipeline.core.specs import batch_spec, padded_spec, spec_of
+from recordio.pipeline.core.step import Items, Run, Step, digest, function_name, step_value
+from recordio.pipeline.steps.prefetch import prefetched
+from recordio.reading.source import Positions
+from recordio.records.collation import collate
+from recordio.records.kinds import keys_of
+from recordio.splits.planner import FileInstruction
+
+
+class Collator:
+    """The options that `batch` and `distribute` share."""
+
+    def __init__(self, pad: Any, function: Callable[[list[Any]], Any] | None) -> None:
+        if function is not None:
+            function_name("collate", function)
+            if pad is not None:
+                raise InvalidError("Pass either pad= or collate=: collate does all the joining.")
+        by_field = isinstance(pad, Mapping)
+        for value in pad.values() if by_field else [0 if pad is None else pad]:
+            if not isinstance(value, numbers.Real | np.bool_):
+                raise InvalidTypeError(f"pad must be a number, or a dict of them, not {pad!r}.")
+        self.pad = dict(pad) if by_field else pad
+        self._engine_pad = None if by_field else pad
+        self.function = function
+
+    def __call__(self, records: list[Any], name_row: Callable[[int], str]) -> Any:
+        if self.function is None:
+            return collate(records, self.pad, name_row)
+        return self.function(records)
+
+    def from_engine(self, node: IndexedStep, rows: Rows) -> Any | None:
+        """The batch with no object per record; None where the records are needed."""
+        batch = node.collate(rows, self._engine_pad)
+        # The engine takes a list of number lists for a container, and padding makes it an array.
+        return None if self.pad is not None and _lists_arrays(batch) else batch
+
+    def spec(self, parent: Step, size: int | None) -> Any:
+        if self.function is not None:
+            return None
+        spec = spec_of(parent)
+        return batch_spec(spec if self.pad is None else padded_spec(parent, spec, self.pad), size)
+
+
+def _lists_arrays(batch: Any, listed: bool = False) -> bool:
+    """Whether there is an array inside a list."""
+    if isinstance(batch, dict | tuple):
+        return any(_lists_arrays(batch[key], listed) for key in keys_of(batch))
+    if isinstance(batch, list):
+        text = set(map(type, batch)) <= {str, bytes}
+        return not text and any(_lists_arrays(item, True) for item in batch)
+    return listed and isinstance(batch, np.ndarray)
+
+
+def name_row(node: IndexedStep, rows: Rows, row: int) -> str:
+    return name_record(rows.positions[row], node.locate(rows.take([row])))
+
+
+class BatchStep(IndexedStep):
+    """Its states count its input's records, so that they suit any batch size.
+
+    A state that falls inside a batch is restored in a copy whose batches start at `offset`.
+    """
+
+    name = "batch"
+    frames = 5
+
+    def __init__(self, parent: IndexedStep, size: int, drop: bool, collator: Collator) -> None:
+        super().__init__(parent, settings=(size, drop))
+        self.batched = True
+        self.size = size
+        self.offset = 0
+        self._drop = drop
+        self._collator = collator
+        self.keeps_nesting = collator.function is None
+        self._direct = parent.collates and collator.function is None
+
+    @step_value
+    def parent(self) -> IndexedStep:
+        parent: IndexedStep = self.inputs[0]
+        return parent
+
+    @step_value
+    def length(self) -> int | None:
+        if self.parent.length is None:
+            return None
+        whole, rest = divmod(max(self.parent.length - self.offset, 0), self.size)
+        return whole + bool(rest and not self._drop)
+
+    @step_value
+    def cycle(self) -> int:
+        return -(-self.parent.cycle // self.size) if self.length is None else self.length
+
+    @step_value
+    def chunk(self) -> int:
+        return 1
+
+    @property
+    def state_key(self) -> str:
+        return self.parent.state_key
+
+    def save(self, index: int) -> Any:
+        return self.parent.save(min(self.offset + index * self.size, self.parent.end))
+
+    def restore(self, state: Any) -> tuple[IndexedStep, int]:
+        parent, position = self.parent.restore(state)
+        index, offset = divmod(position, self.size)
+        return self.replace(inputs=(parent,), offset=offset), index
+
+    def span(self, index: int) -> range:
+        """The input's positions for one step."""
+        first = self.offset + index * self.size
+        return range(first, min(first + self.size, self.parent.end))
+
+    def positions(self, index: int) -> Positions:
+        span = self.span(index)
+        return np.arange(span.start, span.stop, dtype=np.int64)
+
+    def begin(self, index: int, epoch: int, order: int, run: Run) -> Callable[[], Any]:
+        """The call returned gives the batch, or a Failure if all its records were skipped."""
+        rows = Rows(self.positions(index), epoch, order)
+        if self._direct:
+            return partial(self._from_engine, rows, run)
+        return partial(self._from_records, rows, self.parent.start(rows, run))
+
+    def _from_engine(self, rows: Rows, run: Run) -> Any:
+        batch = self._collator.from_engine(self.parent, rows)
+        return self._from_records(rows, self.parent.start(rows, run)) if batch is None else batch
+
+    def _from_records(self, rows: Rows, pending: Pending) -> Any:
+        records, failures = pending()
+        if failures:
+            for row in sorted(failures):
+                failures[row].settle()
+            kept = [row for row in range(len(records)) if row not in failures]
+            if not kept:
+                return failures[0]
+            records, rows = [records[row] for row in kept], rows.take(kept)
+        return self._collator(records, partial(name_row, self.parent, rows))
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        waits = [deferring(self.begin, *row, run) for row in rows.each()]
+
+        def finish() -> Fetched:
+            batches: list[Any] = []
+            for wait in waits:
+                try:
+                    batches.append(wait())
+                except Exception as error:
+                    batches.append(Failure(error))
+            return batches, {r: got for r, got in enumerate(batches) if type(got) is Failure}
+
+        return finish
+
+    def read_ahead(self, run: Run, indices: range) -> Chunks:
+        epoch, following, skips = run.epoch, None, Skips(self, indices, run)
+        for index in indices:
+            wait = following or self.begin(index, epoch, epoch, run)
+            after = index + indices.step
+            early = not self._direct and after < indices.stop
+            following = deferring(self.begin, after, epoch, epoch, run) if early else None
+            batch = wait()
+            if type(batch) is not Failure:
+                yield index, [batch]
+            else:
+                yield from skips.settle(index, batch)
+
+    def locate(self, row: Rows) -> list[Any]:
+        ((index, epoch, order),) = row.each()
+        rows = Rows(self.positions(index), epoch, order)
+        return [self.parent.locate(rows.take([row])) for row in range(len(rows.positions))]
+
+    def plan(self, rows: range | Rows) -> list[FileInstruction]:
+        if self.length is None:
+            return super().plan(rows)
+        steps = as_rows(rows)
+        parts = [self.positions(index) for index in steps.positions.tolist()]
+        if not parts:
+            return []
+        owners = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        return self.parent.plan(steps.take(owners).moved(np.concatenate(parts)))
+
+    def spec(self) -> Any:
+        return self._collator.spec(self.parent, self.size if self._drop else None)
+
+
+class FullBatch(Step):
+    """`drop_remainder` where records may be skipped: later ones fill the gaps, so it has no index.
+
+    It has the states of a `BatchStep`, so that a run which met damage can go on with skipping.
+    """
+
+    name = "batch"
+
+    def __init__(self, parent: IndexedStep, size: int, collator: Collator) -> None:
+        super().__init__(parent, settings=(size, True))
+        self.batched = True
+        self.keeps_nesting = collator.function is None
+        self._collator = collator
+
+    @property
+    def state_key(self) -> str:
+        key: str = self.inputs[0].state_key
+        return key
+
+    def stream(self, run: Run, state: Any) -> Items:
+        (node,) = self.inputs
+        node, index = (node, 0) if state is None else node.restore(state)
+        batches = self._batches(node, index, run)
+        yield from prefetched(batches, 2, run) if node.prefetches else batches
+        run.limited = node.limited
+
+    def _batches(self, node: IndexedStep, index: int, run: Run) -> Items:
+        size, collator = self.settings[0], self._collator
+        direct = node.collates and collator.function is None
+        held: dict[int, Any] = {}
+        skips = Skips(node, range(index, node.end), run)
+        while (stop := index + size - len(held)) <= node.end:
+            rows = Rows(np.arange(index, stop, dtype=np.int64), run.epoch, run.epoch)
+            batch = collator.from_engine(node, rows) if direct and not held else None
+            if batch is None:
+                records, failures = node.start(rows, run)()
+                for row, record in enumerate(records):
+                    if row in failures:
+                        skips.settle(index + row, failures[row])
+                    else:
+                        held[index + row] = record
+            index = stop
+            if len(held) == size:
+                rows = rows.moved(np.array(list(held), np.int64))
+                batch, held = collator(list(held.values()), partial(name_row, node, rows)), {}
+            elif batch is None:
+                continue
+            yield batch, node.save(index)
+
+    def spec(self) -> Any:
+        return self._collator.spec(self.inputs[0], self.settings[0])
+
+
+class StreamBatch(Step):
+    name = "batch"
+
+    def __init__(self, parent: Step, size: int, drop: bool, collator: Collator) -> None:
+        super().__init__(parent, settings=(size, drop))
+        self.batched = True
+        self._collator = collator
+        self.keeps_nesting = collator.function is None
+
+    @property
+    def state_key(self) -> str:
+        return digest(self.name, self.inputs[0].state_key)
+
+    def stream(self, run: Run, state: Any) -> Items:
+        size, drop = self.settings
+        inner, position = state or (None, 0)
+        items = self.inputs[0].stream(run, inner)
+        while (group := list(islice(items, size))) and (len(group) == size or not drop):
+            batch = self._collator([item[0] for item in group], partial(_name_streamed, position))
+            position += len(group)
+            yield batch, (group[-1][1], position)
+
+    def spec(self) -> Any:
+        size, drop = self.settings
+        return self._collator.spec(self.inputs[0], size if drop else None)
+
+
+def _name_streamed(first: int, row: int) -> str:
+    return name_record(first + row)

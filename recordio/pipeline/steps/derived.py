@@ -1,0 +1,186 @@
+"""Datasets that a pipeline writes for its own later use: caches and saved views."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
+
+from recordio.errors import CorruptionError, ExistsError, NotFoundError, storage_errors
+from recordio.pipeline.core.cautions import warn
+from recordio.pipeline.core.graph import uses
+from recordio.pipeline.core.step import Run, Step, digest
+from recordio.pipeline.identity import Identity, differences
+from recordio.reading.source import RecordSource
+from recordio.storage.paths import absolute
+
+_MADE_WITH = "made-with.json"
+_VERSION = 1
+_MOST_NAMED = 3
+
+
+class DerivedDataset:
+    """Holds a dataset of a pipeline's own making. `mark` is the metadata key that says so.
+
+    With a `key`, a dataset that was written under any other is replaced.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], mark: str, key: str | None = None) -> None:
+        self.path = os.path.realpath(absolute(path))
+        self._mark = mark
+        self._key = key
+        parent, name = os.path.split(self.path)
+        if not os.path.isdir(parent):
+            raise NotFoundError(f"Can't keep {os.fspath(path)}: there is no folder {parent}.")
+        self._staging = os.path.join(parent, f".{name}.building")
+
+    def load(self) -> tuple[RecordSource, Any] | None:
+        """The dataset and what was noted of its origin, or None if it is yet to be written."""
+        with storage_errors(self.path):
+            if not os.path.exists(self.path) or (
+                os.path.isdir(self.path) and not os.listdir(self.path)
+            ):
+                return None
+        if os.path.exists(os.path.join(self.path, "index.json")):
+            from recordio.reading.catalog import open_source
+
+            source = open_source(self.path)
+            if self._mark in source.metadata:
+                return source, source.metadata[self._mark]
+        raise ExistsError(
+            f"{self.path} holds something other than a {self._mark}. Use another path."
+        )
+
+    def load_or_write(
+        self,
+        records: Callable[[], Iterable[Any]],
+        origin: Callable[[], str],
+        identity: Callable[[], Identity],
+    ) -> tuple[RecordSource, Any]:
+        """Of several processes that ask at once, one writes and the others wait."""
+        while not (found := self._load_if_current()):
+            with self._turn():
+                if self._load_if_current():
+                    continue
+                if outdated := self.load():
+                    outdated[0].close()
+                    saved = self._made_with().get("key")
+                    warn(
+                        f"The {self._mark} {self.path} was saved with "
+                        f"{'no key' if saved is None else f'the key {saved!r}'}, "
+                        f"and is being built again for the key {self._key!r}."
+                    )
+                draft = self._write_draft(records, origin(), identity)
+                with storage_errors(self.path):
+                    if outdated:
+                        self._move_away()
+                    os.rename(draft, self.path)
+        return found
+
+    def changed_parts(self, identity: Callable[[], Identity]) -> str:
+        """What is known to differ from when the dataset was written, in words; "" if nothing is."""
+        made_with = self._made_with()
+        if self._key is not None or made_with.get("version") != _VERSION:
+            return ""
+        changed = differences(made_with["parts"], identity())
+        more = len(changed) - _MOST_NAMED
+        return "; ".join(changed[:_MOST_NAMED]) + f"; and {more} more" * (more > 0)
+
+    def _has_key(self) -> bool:
+        return self._key is None or self._made_with().get("key") == self._key
+
+    def _load_if_current(self) -> tuple[RecordSource, Any] | None:
+        # Asked twice, since a process with another key may replace the folder in between.
+        found = self.load() if self._has_key() else None
+        return found if self._has_key() else None
+
+    def _made_with(self) -> dict[str, Any]:
+        """Empty for what the first release wrote."""
+        path = os.path.join(self.path, _MADE_WITH)
+        with storage_errors(path):
+            try:
+                with open(path, "rb") as file:
+                    found = json.load(file)
+            except (FileNotFoundError, NotADirectoryError):
+                return {}
+            except (ValueError, RecursionError):
+                found = None
+        if not isinstance(found, dict) or not isinstance(found.get("parts"), dict):
+            raise CorruptionError(
+                f"{path} is damaged. Delete that file to use the {self._mark} without checking "
+                "its functions, or delete the folder to have it built again.",
+                path,
+            )
+        return found
+
+    def _write_draft(
+        self, records: Callable[[], Iterable[Any]], origin: str, identity: Callable[[], Identity]
+    ) -> str:
+        from recordio.storage.durable import replace_file
+        from recordio.writing.writer import Writer
+
+        draft = os.path.join(self._staging, "draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        before = identity()
+        with Writer(draft, split="train", codec="msgpack", metadata={self._mark: origin}) as writer:
+            writer.write_many(records())
+        # Whatever changed while the functions ran is their working state, and not an input.
+        after = identity()
+        parts = {name: digest for name, digest in before.items() if after.get(name) == digest}
+        # Not in the metadata: that would change the shards' digests, which saved states hold.
+        content = json.dumps({"version": _VERSION, "key": self._key, "parts": parts}, indent=1)
+        path = os.path.join(draft, _MADE_WITH)
+        with storage_errors(path):
+            replace_file(path, content.encode(), f"{path}.new")
+        return draft
+
+    def delete(self) -> None:
+        with self._turn(), storage_errors(self.path):
+            if self.load():
+                self._move_away()
+
+    def _move_away(self) -> None:
+        """All at once, so that no reader finds half a dataset. The turn's end deletes it."""
+        shutil.rmtree(os.path.join(self._staging, "old"), ignore_errors=True)
+        os.rename(self.path, os.path.join(self._staging, "old"))
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Hold the staging folder. The lock ends with the process, however that ends."""
+        with storage_errors(self._staging):
+            while (descriptor := self._lock()) is None:
+                pass
+        try:
+            yield
+        finally:
+            shutil.rmtree(self._staging, ignore_errors=True)
+            # A child forked meanwhile shares the lock, so closing alone would not free it.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+    def _lock(self) -> int | None:
+        """None if the folder was removed by whoever held it before."""
+        with suppress(FileExistsError):
+            os.mkdir(self._staging)
+        with ExitStack() as undo, suppress(FileNotFoundError):
+            descriptor = os.open(self._staging, os.O_RDONLY)
+            undo.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(descriptor), os.stat(self._staging)):
+                undo.pop_all()
+                return descriptor
+        return None
+
+
+def origin_of(step: Step) -> str:
+    """The fingerprint, and the functions by name. Stored caches and views hold it as it is."""
+    functions = [inner.settings for inner in uses(step, lambda each: each.name == "map")]
+    return digest(step.fingerprint, getattr(step, "length", None), functions, step.rank)
+
+
+def records_of(step: Step) -> Iterator[Any]:
+    with closing(Run()) as run:
+        for record, _ in step.stream(run, None):
+            yield record

@@ -1,0 +1,109 @@
+"""One rank's share of each global batch."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recordio.arguments import whole_number
+from recordio.errors import InvalidError
+from recordio.pipeline.core.indexed import IndexedStep, Pending, Rows, as_array
+from recordio.pipeline.core.specs import Field
+from recordio.pipeline.core.step import Run, step_value
+from recordio.pipeline.steps.batch import BatchStep, Collator, name_row
+from recordio.reading.source import Positions
+
+# How far a rank with no record of its own looks for one to pad with.
+_MOST_FILLERS = 100_000
+
+
+class Distribute(BatchStep):
+    name = "distribute"
+
+    def __init__(
+        self,
+        parent: IndexedStep,
+        size: int,
+        drop: bool,
+        collator: Collator,
+        rank: int | None,
+        world_size: int | None,
+    ) -> None:
+        super().__init__(parent, size, drop, collator)
+        if (rank is None) != (world_size is None):
+            raise InvalidError("Pass both rank= and world_size=, or neither for a single process.")
+        self.placed = rank is not None
+        self._rank = whole_number("rank", 0 if rank is None else rank)
+        self.world_size = whole_number("world_size", 1 if world_size is None else world_size, 1)
+        if self._rank >= self.world_size:
+            raise InvalidError(f"rank must be under world_size, which is {world_size}, not {rank}.")
+        self.lossy = False
+
+    @step_value
+    def rank(self) -> int:
+        return self._rank
+
+    def on_rank(self, parent: IndexedStep, rank: int, world_size: int) -> "Distribute":
+        return Distribute(parent, self.size, self._drop, self._collator, rank, world_size)
+
+    @property
+    def rows_per_rank(self) -> int:
+        return -(-self.size // self.world_size)
+
+    def positions(self, index: int) -> Positions:
+        span = self.span(index)
+        first, stop = (
+            -(-rank * len(span) // self.world_size) for rank in (self.rank, self.rank + 1)
+        )
+        how = self.parent.reshuffle
+        if not how or how.lanes == 1:
+            return as_array(span[first:stop])
+        # Lane by lane, so that the same shards fall to the same rank in every step.
+        positions = as_array(span)
+        return positions[np.argsort(positions % how.lanes, kind="stable")[first:stop]]
+
+    def begin(self, index: int, epoch: int, order: int, run: Run) -> Callable[[], Any]:
+        rows = Rows(self.positions(index), epoch, order)
+        pending = None if self._direct or not len(rows.positions) else self.parent.start(rows, run)
+        return partial(self._finish, index, rows, pending, run)
+
+    def _finish(self, index: int, rows: Rows, pending: Pending | None, run: Run) -> Any:
+        count, size = len(rows.positions), self.rows_per_rank
+        mask = np.zeros(size, np.bool_)
+        mask[:count] = True
+        if count and not pending:
+            padded = rows if count == size else rows.take(np.arange(size).clip(max=count - 1))
+            batch = self._collator.from_engine(self.parent, padded)
+            if batch is not None:
+                return batch, mask
+            pending = self.parent.start(rows, run)
+        records, failures = pending() if pending else ([], {})
+        for row in sorted(failures):
+            failures[row].settle()
+            mask[row] = False
+        valid = np.flatnonzero(mask)
+        if not len(valid):
+            rows, records = self._filler(rows, self.span(index).start, run)
+        picked = np.where(mask, np.arange(size), valid[-1] if len(valid) else 0)
+        if len(valid) < size:
+            records, rows = [records[row] for row in picked], rows.take(picked)
+        return self._collator(records, partial(name_row, self.parent, rows)), mask
+
+    def _filler(self, like: Rows, first: int, run: Run) -> tuple[Rows, list[Any]]:
+        """Any record that can be read, from `first` on. Its own rank reports one that can't."""
+        end = self.parent.end
+        for distance in range(min(end, _MOST_FILLERS)):
+            row = like.moved(np.array([(first + distance) % end], np.int64))
+            records, failures = self.parent.start(row, run)()
+            if not failures:
+                return row, records
+        failures[0].error.add_note("No record could be read to fill this rank's batch with.")
+        raise failures[0].error
+
+    def spec(self) -> Any:
+        batch = self._collator.spec(self.parent, self.rows_per_rank)
+        return None if batch is None else (batch, Field(np.bool_, (self.rows_per_rank,)))
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, rank={self.rank}, world_size={self.world_size})"

@@ -1,0 +1,328 @@
+"""`map`, for datasets and for streams."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recordio.arguments import one_of, whole_number
+from recordio.errors import InvalidError
+from recordio.pipeline.core.indexed import (
+    NEVER,
+    Chunks,
+    Fetched,
+    IndexedStep,
+    InPlace,
+    Pending,
+    Rows,
+    Skips,
+    name_record,
+)
+from recordio.pipeline.core.skipping import CappedSkipLog, Failure
+from recordio.pipeline.core.step import Items, Run, Step, digest, step_value
+from recordio.pipeline.steps.map_function import Call, MapFunction, Raised, Worker
+from recordio.pipeline.steps.map_pool import Pool, Work
+from recordio.pipeline.steps.rename import Renamer
+from recordio.records.weighing import weight_of
+
+# Records per message to a process: enough to spread its cost, few enough to keep all busy.
+_GROUP = 8
+# A map's results may be far smaller than its records. So where one fetch would hold this many
+# bytes of records, they are read and mapped a part at a time.
+_MOST_BYTES = 32 << 20
+_PART_BYTES = 8 << 20
+_FEW_ROWS = 4
+_ROWS_TO_A_WEIGHING = 128
+
+
+class Mapper:
+    """A task, where it runs, and what becomes of its errors, whose notes name `call`."""
+
+    def __init__(
+        self,
+        task: MapFunction,
+        threads: int | None = None,
+        processes: int | None = None,
+        on_error: str = "raise",
+        max_errors: int | None = None,
+        call: str = "map",
+    ) -> None:
+        if threads is not None and processes is not None:
+            raise InvalidError("Pass either threads= or processes=, not both.")
+        self.task = task
+        self._call = call
+        self.in_processes = processes is not None
+        self.workers = 0
+        if processes is not None:
+            self.workers = whole_number("processes", processes, least=1)
+        elif threads is not None:
+            self.workers = whole_number("threads", threads, least=1)
+        cap = None if max_errors is None else whole_number("max_errors", max_errors)
+        skips = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+        self.skip_log = CappedSkipLog(cap) if skips else None
+
+    def begin(self, calls: list[Call], run: Run) -> Callable[[], list[Any]]:
+        return self.on_worker(lambda worker: worker(calls), run)
+
+    def on_worker(self, work: Work, run: Run) -> Callable[[], Any]:
+        """Begin the work on one of the pool's threads."""
+        return run.hold(self, self._pool).submit(work).result
+
+    def _pool(self) -> Pool:
+        return Pool(self.task, self.workers, self.in_processes)
+
+    def inline(self, run: Run) -> Worker:
+        return run.hold(self, lambda: Worker(self.task))
+
+    def in_order(
+        self, calls: Iterator[tuple[Call, Any]], batched: bool, run: Run
+    ) -> Generator[tuple[Any, Any], None, None]:
+        """Each call's result, with the tag that came with it. Few calls are made ahead."""
+        if not self.workers:
+            apply = self.inline(run).apply
+            for call, tag in calls:
+                yield apply(call), tag
+            return
+        size = _GROUP if self.in_processes and not batched else 1
+        begun: deque[tuple[Callable[[], list[Any]], list[Any]]] = deque()
+        more, input_error = True, None
+        while more or begun:
+            while more and len(begun) < 2 * self.workers:
+                group: list[tuple[Call, Any]] = []
+                try:
+                    while len(group) < size:
+                        group.append(next(calls))
+                except StopIteration:
+                    more = False
+                except Exception as error:
+                    more, input_error = False, error
+                if group:
+                    begun.append((self.begin([c for c, _ in group], run), [t for _, t in group]))
+            if begun:
+                wait, tags = begun.popleft()
+                yield from zip(wait(), tags, strict=True)
+        if input_error is not None:
+            raise input_error
+
+    def failure(self, raised: Raised, position: int, key: Hashable, place: Any = None) -> Failure:
+        raised.error.add_note(
+            f"In {self._call}({self.task.name}), on {name_record(position, place)}."
+        )
+        return Failure(raised.error, self.skip_log, key)
+
+    def seeded(self, key: str) -> str:
+        return key if self.task.seed is None else digest(key, self.task.seed)
+
+    def spec(self, parent: Step) -> Any:
+        """`rename` and `with_spec` know what they make of a spec."""
+        spec_after = getattr(self.task.function, "spec_after", None)
+        return spec_after(parent) if spec_after else None
+
+
+class Map(InPlace):
+    name = "map"
+    same_records = False
+    frames = 3
+    _weight: int | None = None
+    """The bytes in one of the input's records, lately. It decides only how they are read."""
+    _unweighed = 0
+
+    def __init__(self, parent: IndexedStep, mapper: Mapper) -> None:
+        super().__init__(parent, mapper.task.name)
+        self.mapper = mapper
+        self.has_workers = parent.has_workers or mapper.workers > 0
+        self.collates = parent.collates and isinstance(mapper.task.function, Renamer)
+        self.skip_log = mapper.skip_log
+        self.lossy = parent.lossy or mapper.skip_log is not None
+
+    @step_value
+    def fingerprint(self) -> str:
+        return self.mapper.seeded(self.parent.fingerprint)
+
+    @property
+    def state_key(self) -> str:
+        return self.mapper.seeded(self.parent.state_key)
+
+    @step_value
+    def chunk(self) -> int:
+        # The results may be far larger than the records.
+        workers = max(self.mapper.workers, 1)
+        return workers if self.batched else max(min(self.parent.chunk, 16 * workers), workers)
+
+    def collate(self, rows: Rows, pad: Any) -> Any | None:
+        function = self.mapper.task.function
+        if not isinstance(function, Renamer) or (batch := self.parent.collate(rows, pad)) is None:
+            return None
+        return function.on_batch(batch)
+
+    def start(self, rows: Rows, run: Run) -> Pending:
+        count, weight = len(rows.positions), self._weight
+        if count > _FEW_ROWS and (weight is None or count * weight >= _MOST_BYTES):
+            return self._start_heavy(rows, weight, run)
+        pending = self.parent.start(rows, run)
+        if not self.mapper.workers:
+            return lambda: self._submit(rows, pending(), run)()
+        return self._submit(rows, pending(), run)
+
+    def _start_heavy(self, rows: Rows, weight: int | None, run: Run) -> Pending:
+        if self.mapper.workers and self.parent.collates and weight:
+            # No function of the user's runs beneath, so each worker can read its own records.
+            share = len(rows.positions) // (4 * self.mapper.workers)
+            size = max(min(share, _PART_BYTES // weight), 1)
+            parts = [rows.take(slice(at, at + size)) for at in range(0, len(rows.positions), size)]
+            begun = [self.mapper.on_worker(partial(self._work, part, run), run) for part in parts]
+            return partial(_joined, begun)
+        head = self._next_part(rows, 0)
+        parts_begun = partial(self._in_parts, rows, head, [self.parent.start(head, run)], run)
+        return parts_begun() if self.mapper.workers else lambda: parts_begun()()
+
+    def _next_part(self, rows: Rows, first: int) -> Rows:
+        count, weight = len(rows.positions), self._weight
+        if weight is None:
+            count = _FEW_ROWS
+        elif count * weight >= _MOST_BYTES:
+            count = max(_PART_BYTES // weight, self.mapper.workers, 1)
+        return rows.take(slice(first, first + count))
+
+    def _in_parts(self, rows: Rows, part: Rows, reading: list[Pending], run: Run) -> Pending:
+        """Each part is read while the one before is mapped. Only the last is left unfinished."""
+        begun: list[Pending] = []
+        done = 0
+        while reading:
+            current, fetched = part, reading.pop()()
+            self._weigh(fetched[0])
+            done += len(current.positions)
+            if done < len(rows.positions):
+                part = self._next_part(rows, done)
+                reading.append(self.parent.start(part, run))
+            begun.append(self._submit(current, fetched, run))
+            if len(begun) > 1:
+                begun[-2] = _finished(begun[-2])
+        return partial(_joined, begun)
+
+    def _weigh(self, records: list[Any]) -> None:
+        self._unweighed = 0
+        # It falls slowly, since one record says little of the others.
+        self._weight = max(weight_of(records[-1]), (self._weight or 0) * 7 // 8)
+
+    def _submit(self, rows: Rows, fetched: Fetched, run: Run) -> Pending:
+        records = fetched[0]
+        self._unweighed += len(records)
+        if self._unweighed >= _ROWS_TO_A_WEIGHING:
+            self._weigh(records)
+        good, calls = self._calls(rows, fetched)
+        if not (workers := self.mapper.workers):
+            self._place(rows, fetched, good, self.mapper.inline(run)(calls) if calls else [])
+            return lambda: fetched
+        size = max(len(calls) // (4 * workers), 1)
+        waits = [self.mapper.begin(calls[at : at + size], run) for at in range(0, len(calls), size)]
+        return lambda: self._place(rows, fetched, good, [r for wait in waits for r in wait()])
+
+    def _work(self, rows: Rows, run: Run, worker: Callable[[list[Call]], list[Any]]) -> Fetched:
+        fetched = self.parent.start(rows, run)()
+        self._weigh(fetched[0])
+        good, calls = self._calls(rows, fetched)
+        return self._place(rows, fetched, good, worker(calls) if calls else [])
+
+    def _calls(self, rows: Rows, fetched: Fetched) -> tuple[Sequence[int], list[Call]]:
+        """The rows that have a record, and the call for each."""
+        records, failures = fetched
+        keys, rank = rows.each(), self.rank
+        good: Sequence[int] = range(len(records))
+        if failures:
+            good = [row for row in good if row not in failures]
+        return good, [(records[row], keys[row][0], keys[row][1], rank) for row in good]
+
+    def _place(
+        self, rows: Rows, fetched: Fetched, good: Sequence[int], results: list[Any]
+    ) -> Fetched:
+        """Put each result in its record's place."""
+        records, failures = fetched
+        for row, result in zip(good, results, strict=True):
+            records[row] = result
+            if type(result) is Raised:
+                failures[row] = self._failure(result, rows.take([row]))
+        return fetched
+
+    def _failure(self, raised: Raised, row: Rows) -> Failure:
+        # Known by its origin, a bad record counts once however many epochs meet it.
+        place = self.parent.locate(row)
+        return self.mapper.failure(raised, row.positions.item(), repr(place), place)
+
+    def scan(self, run: Run, indices: range) -> Chunks:
+        if self.lossy and indices.step > 1 and indices.stop >= NEVER:
+            return super().scan(run, indices)  # Only that keeps the turns of the input's skips.
+        return self._one_by_one(run, indices)
+
+    def _one_by_one(self, run: Run, indices: range) -> Chunks:
+        epoch, rank, step = run.epoch, self.rank, indices.step
+        skips, given = Skips(self, indices, run), indices.start - step
+        calls = (
+            ((record, first + row * step, epoch, rank), first + row * step)
+            for first, records in self.parent.scan(run, indices)
+            for row, record in enumerate(records)
+        )
+        for result, index in self.mapper.in_order(calls, self.batched, run):
+            if type(result) is Raised:
+                failure = self._failure(result, Rows(np.array([index], np.int64), epoch, epoch))
+                skips.settle(index, failure, since=given + step)
+            else:
+                given = index
+                yield index, [result]
+
+    def spec(self) -> Any:
+        return self.mapper.spec(self.parent)
+
+
+def _finished(pending: Pending) -> Pending:
+    """Finish it now, so that it lets go of the records that it was made from."""
+    fetched = pending()
+    return lambda: fetched
+
+
+def _joined(parts: list[Pending]) -> Fetched:
+    records: list[Any] = []
+    failures: dict[int, Failure] = {}
+    for part in parts:
+        served, failed = part()
+        failures.update({len(records) + row: failure for row, failure in failed.items()})
+        records += served
+    return records, failures
+
+
+class StreamMap(Step):
+    name = "map"
+    one_to_one = True
+
+    def __init__(self, parent: Step, mapper: Mapper) -> None:
+        super().__init__(parent, settings=(mapper.task.name,))
+        self.mapper = mapper
+        self.has_workers = parent.has_workers or mapper.workers > 0
+        self.skip_log = mapper.skip_log
+
+    @step_value
+    def fingerprint(self) -> str:
+        return digest(self.name, self.mapper.seeded(self.inputs[0].fingerprint))
+
+    @property
+    def state_key(self) -> str:
+        return digest(self.name, self.mapper.seeded(self.inputs[0].state_key))
+
+    def stream(self, run: Run, state: Any) -> Items:
+        inner, done = state or (None, 0)
+        ahead = run.child(run.epoch)
+        calls = (
+            ((record, position, run.epoch, self.rank), (after, position + 1))
+            for position, (record, after) in enumerate(self.inputs[0].stream(ahead, inner), done)
+        )
+        for result, after in self.mapper.in_order(calls, self.batched, run):
+            if type(result) is Raised:
+                self.mapper.failure(result, after[1] - 1, after[1]).settle()
+            else:
+                yield result, after
+        run.limited = ahead.limited
+
+    def spec(self) -> Any:
+        return self.mapper.spec(self.inputs[0])

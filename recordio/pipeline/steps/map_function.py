@@ -1,0 +1,68 @@
+"""A user's function with its hooks, as one worker runs it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordio.pipeline.core.skipping import from_user
+from recordio.pipeline.core.step import function_name
+
+Call = tuple[Any, int, int, int]
+"""A record to map, with the position, epoch and rank that seed its random generator."""
+
+
+class Raised(NamedTuple):
+    """Takes the place of a result."""
+
+    error: Exception
+
+
+class MapFunction:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        seed: int | None = None,
+        setup: Callable[[], Any] | None = None,
+        teardown: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name = function_name("fn", function)
+        for role, hook in (("setup", setup), ("teardown", teardown)):
+            if hook is not None:
+                function_name(role, hook)
+        self.function = function
+        self.seed = seed
+        self.setup = setup
+        self.teardown = teardown
+
+
+class Worker:
+    """Sets up when it is made, and tears down when it is closed."""
+
+    def __init__(self, task: MapFunction) -> None:
+        self._task = task
+        context = None if task.setup is None else task.setup()
+        self._context = () if context is None else (context,)
+
+    def apply(self, call: Call) -> Any:
+        record, position, epoch, rank = call
+        task = self._task
+        try:
+            if task.seed is None:
+                return task.function(record, *self._context)
+            # Words of one width, or numpy would take (2**32, 0) and (0, 1) for the same seed.
+            key = np.array([task.seed, epoch % 2**64, position, rank], "<u8").view("<u4")
+            # Not default_rng, which numpy is free to give another algorithm.
+            return task.function(record, np.random.Generator(np.random.PCG64(key)), *self._context)
+        except Exception as error:
+            return Raised(from_user(error))
+
+    def __call__(self, calls: list[Call]) -> list[Any]:
+        return [self.apply(call) for call in calls]
+
+    def rest(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._task.teardown is not None:
+            self._task.teardown(*self._context)

@@ -1,0 +1,87 @@
+"""What a mix adds to each source's records: the source's name, and the fields that it lacks."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from recordio.errors import InvalidError
+from recordio.pipeline.core.indexed import IndexedStep, Rows
+from recordio.pipeline.core.step import Step, step_value
+from recordio.pipeline.identity import Composed
+from recordio.pipeline.steps.map import Map, Mapper, StreamMap
+from recordio.pipeline.steps.map_function import MapFunction
+from recordio.pipeline.steps.memory_cache import copied
+from recordio.records.collation import collate
+from recordio.records.kinds import Path, describe
+from recordio.records.nesting import Draft, Name, path_in
+
+
+class Label(Composed):
+    def __init__(self, source: str, source_key: Name | None, fill: Mapping[Any, Any]) -> None:
+        self.__qualname__ = "Label"  # the origins of caches and views hold this name
+        self._source = source
+        self._source_key = source_key
+        self._fill = dict(fill)
+
+    def _parts(self) -> Mapping[str, Any]:
+        return {"source_key=": self._source_key, "fill=": self._fill}
+
+    def __call__(self, record: Any, make: Callable[[Any], Any] = copied) -> Any:
+        if not isinstance(record, Mapping):
+            first = next(iter(self._fill)) if self._source_key is None else self._source_key
+            self._refuse(path_in(record, first)[0], record)
+        draft = Draft(record)
+        if self._source_key is not None:
+            path = path_in(record, self._source_key)
+            if self._has(record, path):
+                raise InvalidError(
+                    f"The source {self._source!r} already has a field {self._source_key!r}. "
+                    "Choose another source_key."
+                )
+            draft.set(path, make(self._source))
+        changed = self._source_key is not None
+        for name, value in self._fill.items():
+            path = path_in(draft.record, name)
+            if not self._has(draft.record, path):
+                draft.set(path, make(value))
+                changed = True
+        return draft.record if changed else record
+
+    def _refuse(self, key: Any, holder: Any) -> NoReturn:
+        raise InvalidError(
+            f"mix() can add {key!r} only to a dict, and in the source {self._source!r} "
+            f"the value that would hold it is {describe(holder)}."
+        )
+
+    def _has(self, value: Any, path: Path) -> bool:
+        for key in path:
+            if not isinstance(value, Mapping):
+                self._refuse(key, value)
+            if key not in value:
+                return False
+            value = value[key]
+        return True
+
+
+class _Labelled(Map):
+    """A map that can label a whole batch, so that the engine still collates."""
+
+    def __init__(self, parent: IndexedStep, label: Label) -> None:
+        super().__init__(parent, Mapper(MapFunction(label)))
+        self.collates = parent.collates
+        self._label = label
+
+    @step_value
+    def chunk(self) -> int:
+        return self.parent.chunk
+
+    def collate(self, rows: Rows, pad: Any) -> Any:
+        batch, count = self.parent.collate(rows, pad), len(rows.positions)
+        if not isinstance(batch, dict):
+            return None
+        return self._label(batch, lambda value: collate([value] * count, None, str))
+
+
+def labelled(step: Step, label: Label) -> Step:
+    if isinstance(step, IndexedStep):
+        return _Labelled(step, label)
+    return StreamMap(step, Mapper(MapFunction(label)))

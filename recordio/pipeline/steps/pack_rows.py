@@ -1,0 +1,144 @@
+"""What `pack` takes from a record, and how a row is laid out."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.errors import InvalidError
+from recordio.records.collation import dtype_holds
+from recordio.records.kinds import Path, describe, field_name, names_of, pad_for, path_text
+from recordio.records.nesting import field_at, path_in, with_fields
+
+_ADDED = ("segment_ids", "positions")
+
+Array = NDArray[Any]
+
+
+class RowMaker:
+    """Takes records apart and puts rows together, for one pass."""
+
+    def __init__(self, length: int, names: Any, pad: Any) -> None:
+        self._length = length
+        self._names = names
+        self._pad = pad
+        self._paths: list[Path] = []
+        self._keys: Any = None
+        self._bare = False
+        self._kinds: list[tuple[np.dtype[Any], tuple[int, ...]]] = []
+        self._pads: list[Any] = []
+        self._ramp = np.arange(length + 1, dtype=np.int32)
+
+    def arrays(self, record: Any) -> list[Array]:
+        """A record's sequences, which are as long as each other."""
+        if not self._paths:
+            self._find_fields(record)
+        if self._bare:
+            arrays = [record]
+        elif self._keys is not None and type(record) is dict and record.keys() == self._keys:
+            arrays = [record[key] for key in self._keys]
+        else:
+            arrays = self._fields(record)
+        if self._kinds:
+            for array, (dtype, shape) in zip(arrays, self._kinds, strict=False):
+                usual = type(array) is np.ndarray and array.dtype is dtype and array.ndim == 1
+                if not usual or shape or len(array) != len(arrays[0]):
+                    break
+            else:
+                return arrays
+        return self._converted(arrays)
+
+    def _find_fields(self, record: Any) -> None:
+        self._bare = not self._names and not isinstance(record, Mapping)
+        if self._names:
+            self._paths = [path_in(record, name) for name in self._names]
+        else:
+            self._paths = [("tokens",)] if self._bare else list(_leaf_paths(record))
+            if not self._bare and all(len(path) == 1 for path in self._paths):
+                self._keys = dict.fromkeys(record).keys()
+        if not self._paths:
+            raise InvalidError("Can't pack an empty dict.")
+        if clash := next((path[0] for path in self._paths if path[0] in _ADDED), None):
+            raise InvalidError(
+                f"pack() adds a field {clash!r}. Rename yours, or omit it by fields=."
+            )
+
+    def _fields(self, record: Any) -> list[Any]:
+        if not self._names and set(_leaf_paths(record)) != set(self._paths):
+            raise InvalidError(
+                f"The record is {describe(record)}, but those before it have the fields "
+                f"{list(map(path_text, self._paths))}. Name those to pack with fields=."
+            )
+        return [field_at(record, path) for path in self._paths]
+
+    def _converted(self, values: list[Any]) -> list[Array]:
+        arrays = list(map(self._as_array, values, self._paths))
+        for path, array in zip(self._paths, arrays, strict=True):
+            if len(array) != len(arrays[0]):
+                raise InvalidError(
+                    f"Can't pack {field_name(path)} of length {len(array)} beside "
+                    f"{field_name(self._paths[0])} of length {len(arrays[0])}."
+                )
+        if not len(arrays[0]):
+            return arrays  # An empty list has no dtype to judge.
+        kinds = [(array.dtype, array.shape[1:]) for array in arrays]
+        if not self._kinds:
+            self._check_pad_names()
+            self._kinds, self._pads = kinds, list(map(self._pad_for, self._paths, arrays))
+        for path, kind, before in zip(self._paths, kinds, self._kinds, strict=True):
+            if kind != before:
+                raise InvalidError(
+                    f"Can't pack {field_name(path)}: its tokens are {kind[0]} of shape {kind[1]}, "
+                    f"after {before[0]} of shape {before[1]}. Convert it in a map() first."
+                )
+        return arrays
+
+    def _as_array(self, value: Any, path: Path) -> Array:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            array = np.empty(())
+        if not array.ndim or array.dtype.kind in "OSU":
+            advice = "Tokenize it in a map()" + ", or omit it by fields=" * (not self._bare)
+            raise InvalidError(
+                f"Can't pack {field_name(() if self._bare else path)}: it is {describe(value)}, "
+                f"not a sequence of numbers. {advice}."
+            )
+        return array
+
+    def _check_pad_names(self) -> None:
+        packed = {name for path in self._paths for name in names_of(path)}
+        for name in self._pad if isinstance(self._pad, dict) else ():
+            if name not in packed:
+                raise InvalidError(f"pad names {name!r}, which isn't among the packed fields.")
+
+    def _pad_for(self, path: Path, array: Array) -> Any:
+        if (pad := pad_for(self._pad, path)) is None:
+            pad = 0
+        if not dtype_holds(array.dtype, pad):
+            raise InvalidError(f"Can't pad {field_name(path)}: {pad!r} doesn't fit {array.dtype}.")
+        return pad
+
+    def row(self, pieces: list[list[Array]], sizes: list[int]) -> dict[Any, Any]:
+        ramp, used = self._ramp, sum(sizes)
+        columns = []
+        for column, (dtype, shape) in enumerate(self._kinds):
+            tokens = np.empty((self._length, *shape), dtype)
+            np.concatenate([piece[column] for piece in pieces], out=tokens[:used])
+            tokens[used:] = self._pads[column]
+            columns.append((self._paths[column], tokens))
+        row = with_fields({}, columns)
+        segments, positions = np.zeros(self._length, np.int32), np.zeros(self._length, np.int32)
+        segments[:used] = ramp[1 : len(sizes) + 1].repeat(sizes)
+        np.concatenate([ramp[:size] for size in sizes], out=positions[:used])
+        row["segment_ids"], row["positions"] = segments, positions
+        return row
+
+
+def _leaf_paths(value: Any, path: Path = ()) -> Iterator[Path]:
+    if not isinstance(value, Mapping):
+        yield path
+        return
+    for key, item in value.items():
+        yield from _leaf_paths(item, (*path, key))

@@ -1,0 +1,1 @@
+"""What a record is made of: field paths, kinds of value, batches and Arrow types."""

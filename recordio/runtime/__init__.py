@@ -1,0 +1,1 @@
+"""Threads, child processes and forks. No other package starts a thread or a process."""
