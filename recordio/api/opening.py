@@ -11,9 +11,10 @@ from recordio.pipeline import Dataset
 from recordio.pipeline.sources.stored import stored_dataset
 from recordio.reading.catalog import open_catalog
 from recordio.reading.columns import checked_columns
-from recordio.reading.options import Column, ReadOptions
+from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.reading.shards import Catalog
+from recordio.records.field_path import FieldName
 from recordio.splits.contents import DatasetInfo
 from recordio.splits.resolving import Split
 from recordio.storage.paths import Path, Paths, find, plain_paths
@@ -32,7 +33,7 @@ def open(
     threads: int | None = None,
     io: Literal["mmap", "pread"] = "mmap",
     zero_copy: bool = False,
-    columns: Iterable[Column] | None = None,
+    columns: Iterable[FieldName] | None = None,
     on_error: Literal["raise", "skip"] = "raise",
     codec: Literal["bytes", "example", "sequence_example"] | None = None,
     defaults: Mapping[Any, Any] | None = None,

@@ -8,8 +8,7 @@ from typing import Any
 from recordio.config.tables import MODES, ConfigTable, Kinds, suggest
 from recordio.pipeline.identity import Composed
 from recordio.pipeline.steps.rename import Renamer
-from recordio.reading.columns import flat_name
-from recordio.records.kinds import SEPARATOR
+from recordio.records.field_path import path_of, path_text
 
 FILTER_KEYS: Kinds = {"function": str, "params": Mapping, "keys_in": Mapping, "only": str}
 Registry = Mapping[str, Callable[..., Any]]
@@ -48,7 +47,7 @@ class _Places:
 
     def take(self, name: Any, owner: Any) -> Any:
         """Returns the owner of a field that overlaps this one, if there is any."""
-        path = tuple(flat_name(name).split(SEPARATOR))
+        path = path_of(path_text(name))
         outer = [path[:depth] for depth in range(1, len(path) + 1)]
         owners = (self._taken[each] for each in outer if each in self._taken)
         other = next(owners, self._around.get(path))

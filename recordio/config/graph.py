@@ -10,8 +10,9 @@ from recordio.errors import InvalidError
 from recordio.pipeline.core.step import digest
 from recordio.pipeline.identity import Composed
 from recordio.pipeline.steps.rename import Renamer
-from recordio.records.kinds import Path, describe, path_text
-from recordio.records.nesting import Draft, checked_names, field_at, path_in
+from recordio.records.drafts import Draft
+from recordio.records.field_path import FieldPath, checked_names, field_at, path_in, path_text
+from recordio.records.kinds import describe
 
 SOURCE = "source"
 """Stands for the source's record among a step's inputs."""
@@ -126,7 +127,7 @@ def _merged(parts: list[Any]) -> dict[Any, Any]:
     return merged
 
 
-def _clash(earlier: Any, later: Mapping[Any, Any]) -> Path:
+def _clash(earlier: Any, later: Mapping[Any, Any]) -> FieldPath:
     for key in later if isinstance(earlier, Mapping) else ():
         if key not in earlier:
             continue

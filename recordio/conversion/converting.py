@@ -20,8 +20,8 @@ from recordio.errors import InvalidError, InvalidTypeError
 from recordio.ondisk.documents import checked_metadata
 from recordio.ondisk.names import SHARD_SUFFIX
 from recordio.pipeline.chain import checked_seed
-from recordio.reading.columns import checked_columns, flat_name
-from recordio.reading.options import Column
+from recordio.reading.columns import checked_columns
+from recordio.records.field_path import FieldName, path_text
 from recordio.storage.paths import Path, Paths, absolute, dataset_path, plain_path
 from recordio.storage.urls import is_url
 from recordio.writing.job_identity import checked_job
@@ -36,7 +36,7 @@ def convert(
     format: Format | None = None,
     to: Literal["recordio", "jsonl", "parquet", "tfrecord"] | None = None,
     shuffle: int | None = None,
-    columns: Iterable[Column] | None = None,
+    columns: Iterable[FieldName] | None = None,
     types: Mapping[Any, FieldType] | None = None,
     codec: Literal["bytes", "example", "sequence_example"] | None = None,
     encoding: str = "utf-8",
@@ -105,7 +105,7 @@ def convert(
         *paths, dest = (path if is_url(path) else absolute(path) for path in [*paths, dest])
     to = _target(dest, to)
     wanted = checked_columns(columns) or ()
-    kept = list(map(flat_name, wanted))
+    kept = list(map(path_text, wanted))
     options = SourceOptions(
         format=format,
         columns=kept or None,

@@ -17,6 +17,7 @@ from recordio.conversion.files import SourceError, shorten
 from recordio.conversion.options import NUMPY_TYPES
 from recordio.conversion.pieces import Piece, Wrapper
 from recordio.errors import InvalidError
+from recordio.records.field_path import field_at, has_field, path_in, path_of, path_text
 
 CAST_ERRORS = (ValueError, TypeError, ArithmeticError, KeyError, RecursionError)
 _SEARCHED_RECORDS = 10_000
@@ -94,7 +95,7 @@ def check_names(place: str, wanted: Collection[str], present: Collection[Any]) -
 
 def outer_names(wanted: Iterable[str], present: Collection[Any]) -> list[str]:
     """For each name, the column that it is or lies within. A name that has none stays as it is."""
-    outers = ((name, name.partition("/")[0]) for name in wanted)
+    outers = ((name, path_of(name)[0]) for name in wanted)
     found = (outer if name not in present and outer in present else name for name, outer in outers)
     return list(dict.fromkeys(found))
 
@@ -106,9 +107,9 @@ class _Columns:
         self._names = dict.fromkeys(names)
         inner: dict[str, list[str]] = {}
         for name in self._names:
-            outer, slash, rest = name.partition("/")
-            if slash and outer not in self._names:
-                inner.setdefault(outer, []).append(rest)
+            outer, *rest = path_of(name)
+            if rest and outer not in self._names:
+                inner.setdefault(outer, []).append(path_text(tuple(rest)))
         self._inner = {outer: _Columns(rest) for outer, rest in inner.items()}
 
     def of(self, record: dict[Any, Any]) -> dict[Any, Any]:
@@ -116,7 +117,7 @@ class _Columns:
         for name in self._names:
             if name in record:
                 kept[name] = record[name]
-            elif (outer := name.partition("/")[0]) in self._inner and outer not in entered:
+            elif (outer := path_of(name)[0]) in self._inner and outer not in entered:
                 entered.add(outer)
                 fields = record.get(outer)
                 if isinstance(fields, dict) and (found := self._inner[outer].of(fields)):
@@ -126,12 +127,8 @@ class _Columns:
 
 def _holder(record: Any, name: str) -> tuple[dict[Any, Any], str] | None:
     """The dict that holds the named field, and its key there."""
-    while isinstance(record, dict):
-        if name in record:
-            return record, name
-        outer, slash, name = name.partition("/")
-        record = record.get(outer) if slash else None
-    return None
+    path = path_in(record, name, inner_slashes=True)
+    return (field_at(record, path[:-1]), path[-1]) if has_field(record, path) else None
 
 
 @dataclass(frozen=True)

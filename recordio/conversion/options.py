@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.reading.columns import flat_name
+from recordio.records.field_path import path_text
 
 # fmt: off
 Format = Literal[
@@ -45,7 +45,7 @@ class SourceOptions:
         for option, names in (("columns", self.columns), ("names", self.names)):
             if names is not None and (isinstance(names, str) or not names):
                 raise InvalidTypeError(f"{option} must be a list of names, not {names!r}.")
-        object.__setattr__(self, "types", {flat_name(n): kind for n, kind in self.types.items()})
+        object.__setattr__(self, "types", {path_text(n): kind for n, kind in self.types.items()})
         for name, kind in self.types.items():
             one_of(f"The type of {name!r}", kind, get_args(FieldType))
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.reading.options import Column
+from recordio.records.field_path import FieldName, FieldPath, has_field, path_of, readings_of
 
 Tree = dict[Any, Any]
 """Each wanted key, with None for all of its value or a Tree for some of it."""
 
 
-def checked_columns(columns: Iterable[Column] | None) -> tuple[Column, ...] | None:
+def checked_columns(columns: Iterable[FieldName] | None) -> tuple[FieldName, ...] | None:
     if columns is None:
         return None
     names = tuple(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else ()
@@ -22,28 +22,18 @@ def checked_columns(columns: Iterable[Column] | None) -> tuple[Column, ...] | No
     return names
 
 
-def flat_name(name: Column) -> str:
-    """The name as text: "a/b" for ("a", "b")."""
-    return "/".join(map(str, name)) if isinstance(name, tuple) else name
-
-
-def _paths(column: Column) -> set[tuple[Any, ...]]:
-    """Text with a "/" names a nested field, or a field that has the "/" in its own name."""
-    return {(column,), tuple(column.split("/"))} if isinstance(column, str) else {column}
-
-
-def column_tree(columns: Iterable[Column]) -> tuple[Tree, int]:
+def column_tree(columns: Iterable[FieldName]) -> tuple[Tree, int]:
     """The tree of wanted keys, and how many of its leaves a complete record has."""
     tree: Tree = {}
     count = 0
     # Shallow names first, so that one that lies inside another is seen to add nothing.
-    for paths in sorted(map(_paths, columns), key=lambda paths: max(map(len, paths))):
+    for paths in sorted(map(readings_of, columns), key=lambda paths: max(map(len, paths))):
         are_new = [_insert(tree, path) for path in paths]
         count += all(are_new)
     return tree, count
 
 
-def _insert(tree: Tree, path: tuple[Any, ...]) -> bool:
+def _insert(tree: Tree, path: FieldPath) -> bool:
     for key in path[:-1]:
         tree = tree.setdefault(key, {})
         if tree is None:
@@ -53,24 +43,18 @@ def _insert(tree: Tree, path: tuple[Any, ...]) -> bool:
     return is_new
 
 
-def twofold(columns: Iterable[Column]) -> list[tuple[str, str]]:
+def twofold(columns: Iterable[FieldName]) -> list[tuple[FieldName, str]]:
     """The names with a "/", each with its first key. A record that has both counts twice."""
-    return [(name, name.split("/")[0]) for name in columns if isinstance(name, str) and "/" in name]
+    return [(name, path_of(name)[0]) for name in columns if len(readings_of(name)) > 1]
 
 
-def has_all(columns: Iterable[Column], record: Any) -> bool:
-    return all(any(_has(record, path) for path in _paths(column)) for column in columns)
+def has_all(columns: Iterable[FieldName], record: Any) -> bool:
+    return all(any(has_field(record, path) for path in readings_of(column)) for column in columns)
 
 
-def check_present(columns: Iterable[Column], record: Any) -> None:
+def check_present(columns: Iterable[FieldName], record: Any) -> None:
     """Raise an error that names the first column which a whole record lacks."""
     for column in columns:
         if not has_all([column], record):
             has = f"the fields {list(record)!r:.500}" if isinstance(record, dict) else "no fields"
             raise InvalidError(f"there is no column {column!r}. The record has {has}.")
-
-
-def _has(value: Any, path: tuple[Any, ...]) -> bool:
-    return not path or (
-        isinstance(value, dict) and path[0] in value and _has(value[path[0]], path[1:])
-    )

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-Column = str | tuple[object, ...]
+from recordio.records.field_path import FieldName
 
 
 @dataclass(frozen=True)
@@ -11,4 +11,4 @@ class ReadOptions:
     """None is resolved where the reading happens, which may be another machine."""
     io: str = "mmap"
     zero_copy: bool = False
-    columns: tuple[Column, ...] | None = None
+    columns: tuple[FieldName, ...] | None = None

@@ -10,6 +10,7 @@ from recordio.engine.constants import MAX_NESTING
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.reading.shards import Catalog
+from recordio.records.field_path import path_text
 from recordio.splits.contents import SplitInfo
 
 _MOST_SHARDS = 8
@@ -103,7 +104,7 @@ def leaves(value: Any, name: str = "", depth: int = MAX_NESTING) -> Iterator[tup
     if isinstance(value, Mapping | tuple) and value and depth:
         for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
             label = hex(key) if isinstance(key, int) and key.bit_length() > 64 else key
-            yield from leaves(inner, f"{name}/{label}" if name else str(label), depth - 1)
+            yield from leaves(inner, path_text((name, label) if name else (label,)), depth - 1)
     else:
         yield name, value
 

@@ -9,17 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio.errors import InvalidError
-from recordio.records.kinds import (
-    Path,
-    describe,
-    field_name,
-    is_text,
-    keys_of,
-    kind_of,
-    nested_numbers,
-    pad_for,
-    rebuilt,
-)
+from recordio.records.field_path import FieldPath, field_name, pad_for
+from recordio.records.kinds import describe, is_text, keys_of, kind_of, nested_numbers, rebuilt
 
 _PLAIN = {bool: np.bool_, int: np.int64, float: np.float64}
 
@@ -34,7 +25,7 @@ class _Collation:
         self._pad = pad
         self._name_row = name_row
 
-    def column(self, values: list[Any], path: Path) -> Any:
+    def column(self, values: list[Any], path: FieldPath) -> Any:
         first = values[0]
         kind = kind_of(first)
         types = set(map(type, values))
@@ -54,7 +45,7 @@ class _Collation:
         columns = [self.column([v[key] for v in values], (*path, key)) for key in keys_of(first)]
         return rebuilt(first, columns)
 
-    def _array(self, values: list[Any], types: set[type], path: Path) -> NDArray[Any]:
+    def _array(self, values: list[Any], types: set[type], path: FieldPath) -> NDArray[Any]:
         if types <= _PLAIN.keys():
             return self._numbers(values, types, path, lambda item: item)
         if types == {list}:
@@ -84,7 +75,7 @@ class _Collation:
         return np.array(arrays, dtype, order="C")
 
     def _numbers(
-        self, items: list[Any], types: set[type], path: Path, row_of: Callable[[int], int]
+        self, items: list[Any], types: set[type], path: FieldPath, row_of: Callable[[int], int]
     ) -> NDArray[Any]:
         if bool in types and len(types) > 1:
             odd = next(
@@ -105,7 +96,9 @@ class _Collation:
                 )
         return np.array(items, dtype)
 
-    def _padded(self, arrays: list[NDArray[Any]], dtype: np.dtype[Any], path: Path) -> NDArray[Any]:
+    def _padded(
+        self, arrays: list[NDArray[Any]], dtype: np.dtype[Any], path: FieldPath
+    ) -> NDArray[Any]:
         shapes = [array.shape for array in arrays]
         pad = pad_for(self._pad, path)
         odd = next((row for row, shape in enumerate(shapes) if len(shape) != len(shapes[0])), 0)
@@ -121,7 +114,7 @@ class _Collation:
             batch[row][tuple(map(slice, array.shape))] = array
         return batch
 
-    def _nested(self, lengths: list[list[int]], items: list[Any], path: Path) -> NDArray[Any]:
+    def _nested(self, lengths: list[list[int]], items: list[Any], path: FieldPath) -> NDArray[Any]:
         places = [np.arange(len(lengths[0]))]
         for level in lengths:
             within = np.arange(sum(level)) - np.repeat(np.cumsum(level) - level, level)
@@ -131,7 +124,7 @@ class _Collation:
         batch[tuple(places)] = flat
         return batch
 
-    def _blank(self, shape: tuple[int, ...], dtype: np.dtype[Any], path: Path) -> NDArray[Any]:
+    def _blank(self, shape: tuple[int, ...], dtype: np.dtype[Any], path: FieldPath) -> NDArray[Any]:
         pad = pad_for(self._pad, path)
         if dtype.kind in "SU":
             pad = ""
@@ -139,7 +132,7 @@ class _Collation:
             raise InvalidError(f"Can't pad {field_name(path)}: {pad!r} doesn't fit {dtype}.")
         return np.full(shape, pad, dtype)
 
-    def _require_same(self, traits: list[Any], values: list[Any], path: Path) -> None:
+    def _require_same(self, traits: list[Any], values: list[Any], path: FieldPath) -> None:
         for row, trait in enumerate(traits):
             if trait != traits[0]:
                 hint = "Even them out in a map(), or pass collate=."
@@ -155,7 +148,7 @@ class _Collation:
                 self._mismatch(path, row, describe(values[row]), 0, describe(values[0]), hint)
 
     def _mismatch(
-        self, path: Path, row: int, found: str, other: int, expected: str, hint: str = ""
+        self, path: FieldPath, row: int, found: str, other: int, expected: str, hint: str = ""
     ) -> NoReturn:
         raise InvalidError(
             f"Can't batch {field_name(path)}: it is {found} in {self._name_row(row)}, "

@@ -1,4 +1,4 @@
-"""What kind of value a field holds, and how fields are named."""
+"""What kind of value a field holds."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -7,9 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 Kind = Literal["dict", "tuple", "list", "array", "object"]
-Path = tuple[Any, ...]
 
-SEPARATOR = "/"
 _NUMBERS = {int, float, bool}
 
 
@@ -52,18 +50,6 @@ def nested_numbers(values: list[Any]) -> tuple[list[list[int]], list[Any]] | Non
     return (lengths, values) if len(lengths) > 1 and set(map(type, values)) <= _NUMBERS else None
 
 
-def names_of(path: Path) -> tuple[Any, ...]:
-    """The ways to name a field in an option, the most exact first."""
-    text = path_text(path)
-    return path, text, tuple(text.split(SEPARATOR)), *(path if len(path) == 1 else ())
-
-
-def pad_for(pad: Any, path: Path) -> Any:
-    if not isinstance(pad, Mapping):
-        return pad
-    return next((pad[name] for name in names_of(path) if name in pad), None)
-
-
 def keys_of(container: Any) -> Any:
     return container.keys() if isinstance(container, Mapping) else range(len(container))
 
@@ -75,14 +61,6 @@ def rebuilt(like: Any, values: list[Any]) -> Any:
     if isinstance(like, tuple):
         return type(like)(*values) if hasattr(like, "_fields") else tuple(values)
     return values
-
-
-def path_text(path: Path) -> str:
-    return SEPARATOR.join(map(str, path))
-
-
-def field_name(path: Path) -> str:
-    return f"field {path_text(path)!r}" if path else "the value"
 
 
 def describe(value: Any) -> str:

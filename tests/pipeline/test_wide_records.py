@@ -12,7 +12,7 @@ from support.tfrecords import features_dict, tensor, tfds_folder
 
 import recordio
 from recordio.conversion import read_source
-from recordio.records.nesting import Draft
+from recordio.records.drafts import Draft
 
 
 class Name(str):

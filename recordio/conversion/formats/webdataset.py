@@ -14,6 +14,7 @@ from recordio.conversion.files import SourceError
 from recordio.conversion.formats import numpy
 from recordio.conversion.pieces import Piece, Source, SourceRequest
 from recordio.errors import CorruptionError
+from recordio.records.field_path import path_of
 
 # Everything else stays as bytes: images stay encoded, and pickles are never loaded.
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
@@ -81,7 +82,7 @@ class _Tar(Piece):
 
     def _members(self) -> Iterator[tuple[str, str, str, bytes | None]]:
         """Each one's name, key, field and content. A field that `columns` drops is not read."""
-        wanted = {field for name in self.columns or () for field in (name, name.partition("/")[0])}
+        wanted = {field for name in self.columns or () for field in (name, path_of(name)[0])}
         last_key, size = None, 0
         try:
             with files.open_binary(self.path) as file:

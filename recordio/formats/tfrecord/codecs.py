@@ -18,9 +18,9 @@ from recordio.formats.tfrecord.examples import (
 )
 from recordio.formats.tfrecord.features import Leaf
 from recordio.formats.tfrecord.structured import StructuredDecoder
-from recordio.reading.columns import flat_name
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Catalog, Decoder, OpenShard
+from recordio.records.field_path import path_text
 from recordio.runtime.callers import callers_level
 
 SAMPLE_SIZE = 64
@@ -37,7 +37,7 @@ class Codec(NamedTuple):
     def decoder(self, options: ReadOptions) -> Decoder | None:
         columns = None
         if options.columns:
-            columns = list(map(flat_name, options.columns))
+            columns = list(map(path_text, options.columns))
         if self.name == "tfds":
             return StructuredDecoder(self.leaves, columns, self.defaults)
         if self.name == "example":
@@ -79,7 +79,7 @@ def checked_defaults(defaults: Mapping[Any, Any] | None) -> dict[str, Any]:
     """Each default as the feature that an Example would hold for it."""
     if defaults is not None and not isinstance(defaults, Mapping):
         raise InvalidTypeError(f"defaults must map feature names to values, not {defaults!r:.200}.")
-    defaults = {flat_name(name): value for name, value in (defaults or {}).items()}
+    defaults = {path_text(name): value for name, value in (defaults or {}).items()}
     try:
         payload = ExampleEncoder().encode(defaults)
     except InvalidTypeError as error:
@@ -111,10 +111,15 @@ def fitted(
         only_lists = {k for found in lists for k in found} - {
             k for found in contexts for k in found
         }
-        defaults = {f"feature_lists/{k}" if k in only_lists else k: v for k, v in defaults.items()}
-        seen |= {f"context/{k}": v for k, v in seen.items()}
+        defaults = {
+            path_text(("feature_lists", k)) if k in only_lists else k: v
+            for k, v in defaults.items()
+        }
+        seen |= {path_text(("context", k)): v for k, v in seen.items()}
         for found in lists:
-            seen |= {f"feature_lists/{k}": v for k in found for v in found[k] if v is not None}
+            seen |= {
+                path_text(("feature_lists", k)): v for k in found for v in found[k] if v is not None
+            }
     return Codec(name, {k: _like(seen.get(k), v, k) for k, v in defaults.items()}, [])
 
 

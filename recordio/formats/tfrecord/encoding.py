@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio.errors import InvalidTypeError
+from recordio.records.field_path import FieldPath, path_text
 
 _BYTES, _FLOATS, _INTEGERS = 1, 2, 3
 _KIND_NAMES = {_BYTES: "text or bytes", _FLOATS: "floats", _INTEGERS: "integers"}
@@ -63,18 +64,16 @@ class ExampleEncoder:
         return narrow.tobytes()
 
 
-def flatten(
-    record: Mapping[str, Any], prefix: str = "", depth: int = 0
-) -> Iterator[tuple[str, Any]]:
-    if depth > _DEEPEST:
+def flatten(record: Mapping[str, Any], path: FieldPath = ()) -> Iterator[tuple[str, Any]]:
+    if len(path) > _DEEPEST:
         raise InvalidTypeError(f"An Example can't hold dicts nested over {_DEEPEST} deep.")
     for name, value in record.items():
         if not isinstance(name, str):
             raise InvalidTypeError(f"An Example's field names are text, and {name!r} isn't.")
         if isinstance(value, Mapping) and value:
-            yield from flatten(value, f"{prefix}{name}/", depth + 1)
+            yield from flatten(value, (*path, name))
         else:
-            yield prefix + name, value
+            yield path_text((*path, name)) if path else name, value
 
 
 def _values(value: Any) -> list[bytes] | NDArray[Any] | None:

@@ -11,6 +11,7 @@ from recordio import engine
 from recordio.engine.kernels import Payloads
 from recordio.errors import InvalidError, advised
 from recordio.reading.shards import Decoder
+from recordio.records.field_path import path_text
 
 if TYPE_CHECKING or engine.COMPILED:
     from recordio.engine.native import examples
@@ -150,7 +151,9 @@ class SequenceExampleDecoder(Decoder):
             {k: v for k, v in _within(part, defaults).items() if wanted is None or k in wanted}
             for part, wanted in zip(PARTS, self._wanted, strict=True)
         ]
-        self._always_lists = [k for k in self._defaults[1] if f"feature_lists/{k}" in defaults]
+        self._always_lists = [
+            k for k in self._defaults[1] if path_text(("feature_lists", k)) in defaults
+        ]
 
     def decode(self, payload: bytes | memoryview) -> Any:
         return self.decode_all(Payloads.of([payload]))[0]
@@ -160,7 +163,7 @@ class SequenceExampleDecoder(Decoder):
         lists = parsed(kernel.feature_lists(payloads, self._wanted[1]), "a SequenceExample")
         records = list(map(self._record, contexts, lists))
         for row, record in enumerate(records if self._columns else ()):
-            found = {n for p in PARTS for name in record[p] for n in (name, f"{p}/{name}")}
+            found = {n for p in PARTS for name in record[p] for n in (name, path_text((p, name)))}
             for name in self._columns:
                 if name not in found and name not in PARTS:
                     whole = SequenceExampleDecoder(None, {}).decode(payloads[row])
@@ -180,10 +183,8 @@ class SequenceExampleDecoder(Decoder):
 
 
 def _within(part: str, named: Mapping[str, Any]) -> dict[str, Any]:
-    other = PARTS[part == PARTS[0]]
-    return {
-        k.removeprefix(f"{part}/"): v for k, v in named.items() if not k.startswith(f"{other}/")
-    }
+    own, other = (path_text((name, "")) for name in (part, PARTS[part == PARTS[0]]))
+    return {k.removeprefix(own): v for k, v in named.items() if not k.startswith(other)}
 
 
 def _time_major(steps: list[Any]) -> Any:

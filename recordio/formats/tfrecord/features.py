@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from recordio.records.field_path import path_text
+
 Shape = tuple[int | None, ...]
 
 DEEPEST = 64
@@ -42,7 +44,7 @@ class Leaf(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "/".join(self.path)
+        return path_text(self.path)
 
 
 def leaves_of(node: Any, path: tuple[str, ...] = (), outer: Shape = ()) -> Iterator[Leaf]:
@@ -83,7 +85,7 @@ def leaves_of(node: Any, path: tuple[str, ...] = (), outer: Shape = ()) -> Itera
         dtype = "string" if body["dtype"] in ("object", "str") else body["dtype"]
         encoding = (body.get("encoding") or "none").lower()
         if encoding not in ("none", "bytes", "zlib") or not _DTYPES.fullmatch(dtype):
-            raise ValueError(f"{'/'.join(path)!r} has dtype {dtype!r} and encoding {encoding!r}")
+            raise ValueError(f"{path_text(path)!r} has dtype {dtype!r} and encoding {encoding!r}")
         yield Leaf(
             path, outer, dtype, tuple(map(_size, sizes)), encoding, bool(body.get("optional"))
         )

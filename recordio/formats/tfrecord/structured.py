@@ -13,6 +13,7 @@ from recordio.formats.tfrecord.examples import kernel, parsed, stacked
 from recordio.formats.tfrecord.features import Leaf
 from recordio.formats.tfrecord.tensors import Tensor
 from recordio.reading.shards import Decoder
+from recordio.records.field_path import path_of, path_text
 
 
 class StructuredDecoder(Decoder):
@@ -104,8 +105,8 @@ def _column(tensor: Tensor, values: Any, counts: Any, pad: Any) -> Any | None:
 
 def _selectors(name: str) -> list[str]:
     """The columns that select a feature: "a" and "a/b", for "a/b"."""
-    parts = name.split("/")
-    return ["/".join(parts[: n + 1]) for n in range(len(parts))]
+    path = path_of(name)
+    return [path_text(path[: n + 1]) for n in range(len(path))]
 
 
 def _put(record: dict[str, Any], path: tuple[str, ...], value: Any) -> None:

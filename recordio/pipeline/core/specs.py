@@ -13,16 +13,14 @@ from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.core.indexed import IndexedStep, Rows
 from recordio.pipeline.core.step import Run, Step
+from recordio.records.field_path import FieldPath, field_name, pad_for
 from recordio.records.kinds import (
-    Path,
     describe,
-    field_name,
     is_text,
     keys_of,
     kind_of,
     leaf_types,
     nested_numbers,
-    pad_for,
     rebuilt,
 )
 
@@ -150,7 +148,7 @@ def padded_spec(step: Step, spec: Any, pad: Any) -> Any:
     """`spec`, with one field for each list of number lists that `pad` makes an array of."""
     sample: list[Any] = []
 
-    def visit(spec: Any, path: Path) -> Any:
+    def visit(spec: Any, path: FieldPath) -> Any:
         if pad_for(pad, path) is not None and (isinstance(spec, list) or spec == Field(object)):
             if not sample:
                 with closing(Run()) as run:
@@ -188,7 +186,7 @@ class Checker:
         return self._spec
 
 
-def _require_spec(spec: Any, path: Path) -> None:
+def _require_spec(spec: Any, path: FieldPath) -> None:
     if isinstance(spec, Mapping | tuple | list):
         for key in keys_of(spec):
             _require_spec(spec[key], (*path, key))
@@ -198,7 +196,7 @@ def _require_spec(spec: Any, path: Path) -> None:
         )
 
 
-def _check(value: Any, spec: Any, path: Path) -> None:
+def _check(value: Any, spec: Any, path: FieldPath) -> None:
     if isinstance(spec, Field):
         if not _fits(value, spec.dtype, spec.shape):
             found = _infer([value])
@@ -211,7 +209,7 @@ def _check(value: Any, spec: Any, path: Path) -> None:
         _check(value[key], spec[key], (*path, key))
 
 
-def _refuse(path: Path, found: str, expected: str) -> None:
+def _refuse(path: FieldPath, found: str, expected: str) -> None:
     raise InvalidError(
         f"A record doesn't fit the spec: {field_name(path)} is {found}, not {expected}."
     )

@@ -28,7 +28,7 @@ from recordio.pipeline.steps.mix_order import (
     without,
 )
 from recordio.reading.source import Positions
-from recordio.records.nesting import checked_names
+from recordio.records.field_path import checked_names
 
 MOST_SOURCES = 1000
 _DRAWS_AT_ONCE = 1024

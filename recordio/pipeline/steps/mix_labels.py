@@ -11,12 +11,13 @@ from recordio.pipeline.steps.map import Map, Mapper, StreamMap
 from recordio.pipeline.steps.map_function import MapFunction
 from recordio.pipeline.steps.memory_cache import copied
 from recordio.records.collation import collate
-from recordio.records.kinds import Path, describe
-from recordio.records.nesting import Draft, Name, path_in
+from recordio.records.drafts import Draft
+from recordio.records.field_path import FieldName, FieldPath, path_in
+from recordio.records.kinds import describe
 
 
 class Label(Composed):
-    def __init__(self, source: str, source_key: Name | None, fill: Mapping[Any, Any]) -> None:
+    def __init__(self, source: str, source_key: FieldName | None, fill: Mapping[Any, Any]) -> None:
         self.__qualname__ = "Label"  # the origins of caches and views hold this name
         self._source = source
         self._source_key = source_key
@@ -52,7 +53,7 @@ class Label(Composed):
             f"the value that would hold it is {describe(holder)}."
         )
 
-    def _has(self, value: Any, path: Path) -> bool:
+    def _has(self, value: Any, path: FieldPath) -> bool:
         for key in path:
             if not isinstance(value, Mapping):
                 self._refuse(key, value)

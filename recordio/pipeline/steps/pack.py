@@ -15,7 +15,7 @@ from recordio.pipeline.core.step import Items, Run, Step, digest
 from recordio.pipeline.steps.batch import Collator
 from recordio.pipeline.steps.mix import shares_within, with_shares
 from recordio.pipeline.steps.pack_rows import Array, RowMaker
-from recordio.records.nesting import checked_names
+from recordio.records.field_path import checked_names
 
 MOST_BINS = 2**16
 MOST_LENGTH = 2**28

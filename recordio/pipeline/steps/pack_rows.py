@@ -8,8 +8,17 @@ from numpy.typing import NDArray
 
 from recordio.errors import InvalidError
 from recordio.records.collation import dtype_holds
-from recordio.records.kinds import Path, describe, field_name, names_of, pad_for, path_text
-from recordio.records.nesting import field_at, path_in, with_fields
+from recordio.records.drafts import with_fields
+from recordio.records.field_path import (
+    FieldPath,
+    field_at,
+    field_name,
+    names_of,
+    pad_for,
+    path_in,
+    path_text,
+)
+from recordio.records.kinds import describe
 
 _ADDED = ("segment_ids", "positions")
 
@@ -23,7 +32,7 @@ class RowMaker:
         self._length = length
         self._names = names
         self._pad = pad
-        self._paths: list[Path] = []
+        self._paths: list[FieldPath] = []
         self._keys: Any = None
         self._bare = False
         self._kinds: list[tuple[np.dtype[Any], tuple[int, ...]]] = []
@@ -94,7 +103,7 @@ class RowMaker:
                 )
         return arrays
 
-    def _as_array(self, value: Any, path: Path) -> Array:
+    def _as_array(self, value: Any, path: FieldPath) -> Array:
         try:
             array = np.asarray(value)
         except ValueError:
@@ -113,7 +122,7 @@ class RowMaker:
             if name not in packed:
                 raise InvalidError(f"pad names {name!r}, which isn't among the packed fields.")
 
-    def _pad_for(self, path: Path, array: Array) -> Any:
+    def _pad_for(self, path: FieldPath, array: Array) -> Any:
         if (pad := pad_for(self._pad, path)) is None:
             pad = 0
         if not dtype_holds(array.dtype, pad):
@@ -136,7 +145,7 @@ class RowMaker:
         return row
 
 
-def _leaf_paths(value: Any, path: Path = ()) -> Iterator[Path]:
+def _leaf_paths(value: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
     if not isinstance(value, Mapping):
         yield path
         return

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.core.specs import spec_of
 from recordio.pipeline.core.step import Step
-from recordio.records.kinds import SEPARATOR, Path, describe, keys_of, path_text
-from recordio.records.nesting import Draft, is_free
+from recordio.records.drafts import Draft
+from recordio.records.field_path import FieldPath, is_free, path_in, path_of, path_text, why_absent
+from recordio.records.kinds import describe
 
 
 class Renamer:
@@ -21,7 +24,7 @@ class Renamer:
             )
         self._arity = None if isinstance(names, Mapping) else len(names)
         moves = names.items() if isinstance(names, Mapping) else enumerate(names)
-        self._moves = [(old, None if new is None else _split(new)) for old, new in moves]
+        self._moves = [(old, None if new is None else path_of(new)) for old, new in moves]
         self.__qualname__ = f"rename({names!r})"
         targets = [new for _, new in self._moves if new is not None]
         within = Counter(new[:depth] for new in targets for depth in range(len(new) + 1))
@@ -69,48 +72,27 @@ class Renamer:
             return None  # The name reaches inside a Field, so only a sample can tell.
 
 
-def _split(name: Any) -> Path:
-    if isinstance(name, tuple):
-        return name
-    return tuple(name.split(SEPARATOR)) if isinstance(name, str) else (name,)
-
-
 def _as_dict(container: Any) -> Mapping[Any, Any] | None:
     if isinstance(container, tuple | list):
         return dict(enumerate(container))
     return container if isinstance(container, Mapping) else None
 
 
-def _find(record: Any, name: Any) -> tuple[Path, Any]:
-    """A key that holds the separator wins over a nested field of the same spelling."""
-    if isinstance(record, Mapping) and name in record:
-        return (name,), record[name]
-    path: list[Any] = []
-    value = record
-    for part in _split(name):
-        keys = keys_of(value) if isinstance(value, Mapping | tuple | list) else ()
-        key = int(part) if not _has(keys, part) and str(part).isdecimal() else part
-        if not _has(keys, key):
-            place = repr(path_text(tuple(path))) if path else "the record"
-            raise InvalidError(f"rename can't find {name!r}: {place} is {describe(value)}.")
-        path.append(key)
-        value = value[key]
-    return tuple(path), value
+def _find(record: Any, name: Any) -> tuple[FieldPath, Any]:
+    path = path_in(record, name, numbered_items=True)
+    if reason := why_absent(record, path, numbered_items=True):
+        raise InvalidError(f"rename can't find {name!r}: {reason}.")
+    return path, reduce(getitem, path, record)
 
 
-def _has(keys: Any, key: Any) -> bool:
-    # A range compares anything but an int with each of its numbers.
-    return (type(key) is int or not isinstance(keys, range)) and key in keys
-
-
-def _without(container: Any, paths: list[Path]) -> dict[Any, Any]:
+def _without(container: Any, paths: list[FieldPath]) -> dict[Any, Any]:
     """A container that is left empty goes too."""
     fields = _as_dict(container)
     if fields is None:
         raise InvalidError(
             f"rename needs a dict or a tuple, but the record is {describe(container)}."
         )
-    by_key: dict[Any, list[Path]] = {}
+    by_key: dict[Any, list[FieldPath]] = {}
     for path in paths:
         by_key.setdefault(path[0], []).append(path[1:])
     kept = {}

@@ -8,7 +8,8 @@ from typing import Any
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.core.step import Step
 from recordio.pipeline.steps.streams import FlatMap
-from recordio.records.kinds import Path, describe, field_name, is_text, keys_of, rebuilt
+from recordio.records.field_path import FieldPath, field_name
+from recordio.records.kinds import describe, is_text, keys_of, rebuilt
 
 
 class Unbatch(FlatMap):
@@ -56,7 +57,9 @@ def _read_row(columns: Any, readers: list[Callable[[int], Any]], row: int) -> An
     return rebuilt(columns, [read(row) for read in readers])
 
 
-def leaves(value: Any, lists_nest: bool = False, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves(
+    value: Any, lists_nest: bool = False, path: FieldPath = ()
+) -> Iterator[tuple[FieldPath, Any]]:
     if _nests(value, lists_nest):
         for key in keys_of(value):
             yield from leaves(value[key], lists_nest, (*path, key))
@@ -66,7 +69,7 @@ def leaves(value: Any, lists_nest: bool = False, path: Path = ()) -> Iterator[tu
 
 def row_count(columns: Any, lists_nest: bool = False) -> int:
     """The length that all the columns share."""
-    first: tuple[Path, int] | None = None
+    first: tuple[FieldPath, int] | None = None
     for path, column in leaves(columns, lists_nest):
         if not _is_column(column):
             raise InvalidTypeError(

@@ -24,8 +24,18 @@ from recordio.pipeline.steps.streams import FlatMap
 from recordio.pipeline.steps.unbatch import row_count
 from recordio.reading.source import Positions
 from recordio.records.collation import dtype_holds
-from recordio.records.kinds import Path, field_name, keys_of, path_text, rebuilt
-from recordio.records.nesting import Draft, Name, checked_names, field_at, is_free, path_in
+from recordio.records.drafts import Draft
+from recordio.records.field_path import (
+    FieldName,
+    FieldPath,
+    checked_names,
+    field_at,
+    field_name,
+    is_free,
+    path_in,
+    path_text,
+)
+from recordio.records.kinds import keys_of, rebuilt
 
 _LAID_OUT_EPISODES = 2**21
 
@@ -34,7 +44,7 @@ class Cutter:
     """Cuts one episode. Called, it yields all the episode's windows."""
 
     def __init__(
-        self, field: Any, size: int, stride: int, drop: bool, pad: Any, mask_key: Name
+        self, field: Any, size: int, stride: int, drop: bool, pad: Any, mask_key: FieldName
     ) -> None:
         self._names = checked_names("field", field)
         self.size = whole_number("size", size, least=1)
@@ -73,7 +83,7 @@ class Cutter:
         # Windows overlap, and a later step may change one in place.
         return dict(copied(window.record))
 
-    def _cut(self, value: Any, start: int, path: Path) -> Any:
+    def _cut(self, value: Any, start: int, path: FieldPath) -> Any:
         if isinstance(value, Mapping | tuple):
             parts = [self._cut(value[key], start, (*path, key)) for key in keys_of(value)]
             return rebuilt(value, parts)
@@ -86,7 +96,7 @@ class Cutter:
             return part
         return np.concatenate([part, self._padding(part[-1:], path).repeat(missing, axis=0)])
 
-    def _padding(self, last: Any, path: Path) -> Any:
+    def _padding(self, last: Any, path: FieldPath) -> Any:
         if self._pad == "edge":
             return last
         if isinstance(last, Mapping | tuple | list):
