@@ -8,7 +8,7 @@ export RECORDIO_ENGINE = compiled
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all fuzz bench clean
-.PRECIOUS: .venv-%/installed
+.PRECIOUS: .venv-%/libraries .venv-%/installed
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
@@ -34,10 +34,13 @@ bench: .venv-all/ready
 clean:
 	rm -rf .venv-* build *.egg-info recordio/engine/native/*.so
 
-.venv-%/installed: pyproject.toml
+.venv-%/libraries: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/pip install --quiet "pip>=25.1"
 	.venv-$*/bin/pip install --quiet --no-compile --group $*
+	touch $@
+
+.venv-%/installed: .venv-%/libraries
 	@# With no compiler here, the engine is built only once: by the next rule, for all environments.
 	CC=false .venv-$*/bin/pip install --quiet --no-build-isolation --editable . >/dev/null
 	touch $@
