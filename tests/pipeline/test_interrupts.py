@@ -53,7 +53,7 @@ def test_after_ctrl_c_at_any_moment_a_threaded_read_works_again(tmp_path):
 def test_ctrl_c_at_any_moment_leaves_the_helper_threads_usable(tmp_path):
     code = """
         import asyncio, itertools, time
-        from recordio.runtime.event_loop import Loop
+        from recordio.runtime.event_loop import EventLoop
         from recordio.runtime.background import concurrently
         from recordio.runtime.threads import SpareThreads
         from support.interrupts import interrupted
@@ -68,7 +68,7 @@ def test_ctrl_c_at_any_moment_leaves_the_helper_threads_usable(tmp_path):
             assert loop.submit(asyncio.sleep(0.001, 7)).result() == 7
 
         for moment in itertools.count():
-            loop = Loop()
+            loop = EventLoop()
             with SpareThreads(2, "test") as threads:
                 hit = interrupted(work, moment)
                 work()
