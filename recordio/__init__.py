@@ -24,7 +24,7 @@ _MODULES = {
     "recordio.pipeline": ("Dataset", "Field", "Stream", "concat", "source", "stream", "zip"),
     "recordio.pipeline.sources.file_lists": ("files",),
     "recordio.pipeline.iteration.iterators": ("PipelineIterator",),
-    "recordio.pipeline.steps.mix": ("mix",),
+    "recordio.pipeline.mixing": ("mix",),
     "recordio.api.piping": ("PipeResult", "pipe"),
     "recordio.splits.planner": ("FileInstruction", "plan"),
     "recordio.reading.source": ("Location",),
@@ -49,8 +49,8 @@ if TYPE_CHECKING:
     from recordio.pipeline import Dataset, Field, Stream, concat, source, stream
     from recordio.pipeline import zip as zip
     from recordio.pipeline.iteration.iterators import PipelineIterator
+    from recordio.pipeline.mixing import mix
     from recordio.pipeline.sources.file_lists import files
-    from recordio.pipeline.steps.mix import mix
     from recordio.reading.source import Location
     from recordio.recovery.reports import Problem, ReindexReport, RepairReport, VerifyReport
     from recordio.splits.contents import DatasetInfo, ShardInfo, SplitInfo

@@ -152,3 +152,12 @@ def import_extra(module: str, extra: str) -> Any:
             f"This needs {module}, from the {extra!r} extra. "
             f'In recordio\'s source folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def from_user(error: Exception) -> Exception:
+    """A user's StopIteration must not pass for the end of the data."""
+    if not isinstance(error, StopIteration):
+        return error
+    replacement = RuntimeError("The function raised StopIteration.")
+    replacement.__cause__ = error
+    return replacement

@@ -42,7 +42,7 @@ def shared_data():
 @pytest.fixture
 def patient_close(monkeypatch):
     """Closing a loop gives up on a worker after two seconds, which a busy machine can take."""
-    monkeypatch.setattr("recordio.pipeline.core.step.GRACE", 120)
+    monkeypatch.setattr("recordio.runtime.grace.GRACE", 120)
 
 
 def pytest_make_parametrize_id(val, argname):

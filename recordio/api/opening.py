@@ -8,7 +8,7 @@ from recordio.arguments import one_of, whole_number
 from recordio.ondisk.index import INDEX_NAME
 from recordio.ondisk.names import SHARD_SUFFIX
 from recordio.pipeline import Dataset
-from recordio.pipeline.sources.stored import stored_dataset
+from recordio.pipeline.sources.stored_dataset import stored_dataset
 from recordio.reading.catalog import open_catalog
 from recordio.reading.columns import checked_columns
 from recordio.reading.options import ReadOptions

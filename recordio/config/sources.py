@@ -11,8 +11,8 @@ from recordio.pipeline.chain import wrap
 from recordio.pipeline.constructors import steps_of
 from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.step import digest
+from recordio.pipeline.mixing import mix
 from recordio.pipeline.sources.file_lists import files
-from recordio.pipeline.steps.mix import mix
 from recordio.pipeline.steps.zip import StreamZip, Zip
 
 MOST_DEPTH = 16

@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidTypeError
-from recordio.pipeline.core.indexed import IndexedStep, Rows, as_array
-from recordio.pipeline.core.step import Run
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Rows, as_array
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import refresh
 from recordio.pipeline.steps.order import require_end
 from recordio.records.arrow import Shape, infer_schema, to_batch
 from recordio.records.arrow_types import BARE, MARK, pa
@@ -30,7 +32,7 @@ _shapes: "weakref.WeakKeyDictionary[IndexedStep, Shape]" = weakref.WeakKeyDictio
 
 def stream_reader(node: IndexedStep, requested_schema: Any = None) -> Any:
     """A RecordBatchReader. `requested_schema` is a capsule, as the protocol passes it."""
-    node.refresh()
+    refresh(node)
     require_end(node, "Reading through Arrow")
     if requested_schema is not None:
         schema = pa.schema(SimpleNamespace(__arrow_c_schema__=lambda: requested_schema))
@@ -55,7 +57,7 @@ def _regular_or_records(
     node: IndexedStep, stretch: range, run: Run
 ) -> tuple[Any | None, list[Any]]:
     """A batch from the engine and one record that is like all its others; or all the records."""
-    if node.collates and (first := _records(node, stretch[:1], run)):
+    if node.traits.collates and (first := _records(node, stretch[:1], run)):
         batch = _from_engine(node, stretch, infer_schema(first))
         if batch is not None:
             return batch, first
@@ -68,7 +70,7 @@ def _records(node: IndexedStep, stretch: range, run: Run) -> list[Any]:
 
 def _rows_per_batch(node: IndexedStep) -> int:
     """A chunk of stored records is about 1 MB. What a map makes of one must be measured."""
-    if node.collates or not node.end:
+    if node.traits.collates or not node.end:
         return node.chunk
     with closing(Run()) as run:
         records = _records(node, range(min(node.end, 8)), run)
@@ -155,7 +157,7 @@ def _cast_column(batch: Any, field: Any, stretch: range) -> Any:
 
 def _from_engine(node: IndexedStep, stretch: range, schema: Any) -> Any | None:
     """The batch with no object made per record; None unless all have just this schema's fields."""
-    if not node.collates or (schema.metadata or {}).get(MARK) == BARE:
+    if not node.traits.collates or (schema.metadata or {}).get(MARK) == BARE:
         return None
     columns = _columns(node.collate(Rows(as_array(stretch)), None), schema)
     return pa.RecordBatch.from_arrays(columns, schema=schema) if columns else None

@@ -1,29 +1,27 @@
 """The input pipeline.
 
-`Dataset` and `Stream` (dataset.py, chain.py) are thin public handles on a tree of immutable,
-picklable steps. `wrap(step, *origins)` makes the handle, and `handle._step` gives the tree. Ask the
-tree, not the handle, whether it can be indexed. To add a step, subclass one of these:
+`Dataset` and `Stream` are thin public handles on a tree of immutable, picklable steps.
+`wrap(step, *origins)` makes the handle, and `handle._step` gives the tree. Ask the tree, not the
+handle, whether it can be indexed. To add a step, subclass one of these, all in `core`:
 
-`Step` (core/step.py) can only be iterated. Its one method, `stream(run, state)`, is a generator of
+`Transform` changes each record, and is given to `map`. It is the least work.
+
+`Step` can only be iterated. Its one method, `stream(run, state)`, is a generator of
 `(record, state after it)`. A state is an immutable JSON value, cheap to build, and None means the
 start. Given one back (its tuples may have become lists), the generator goes on with the next
 record. Prefetching, resuming and retrying after an error all follow from that.
 
-`IndexedStep` (core/indexed.py) is a step that can be indexed too. It has a `length`, and
-`start(rows, run)` begins fetching `Rows`: an array of positions with their epochs. The call that it
-returns gives the records and a `Failure` for each row that has none. `Reorder` needs only
-`move(rows)`, from positions to positions; `Router` (routing.py) needs only `route(rows)`, which
-deals rows among several inputs. `save` and `restore` turn an index into a state and back.
+`IndexedStep` can be indexed too. It has a `length`, and `start(rows, run)` begins fetching `Rows`:
+an array of positions with their epochs. The call that it returns gives the records, and a `Failure`
+for each row that has none. `save` and `restore` turn an index into a state and back.
+`Reorder` needs only `move(rows)`, from positions to positions. `Router` needs only `route(rows)`,
+which deals rows among several inputs.
 
-A step's `name` and `settings` make its repr and its `fingerprint`. A saved state is accepted where
-`state_key` is the same. Users keep states for good, so names, settings and the layout of a state
-must never change: tests/pipeline/test_saved_states.py pins them.
-
-What a fingerprint leaves out, such as a function's code, is listed for each step in ingredients.py,
-so that caches and views notice a change. history.py finds a step of the run that a state is from.
-
-A `Run` holds what lasts for one iteration: the epoch, and the threads.
-workers.py shares the steps of one pipeline among the processes of a data loader.
+A step states facts about itself in its `Traits`. Its `name` and `settings` make its repr and its
+`fingerprint`, and a saved state is accepted where `state_key` is the same. Users keep states for
+good, so names, settings and the layout of a state must never change:
+tests/pipeline/test_saved_states.py pins them. What a fingerprint leaves out, such as a function's
+code, goes in `ingredients`, so that caches and views notice a change.
 """
 
 from recordio.pipeline.chain import Stream

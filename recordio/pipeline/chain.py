@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.core.cautions import warn_of_shared_seed
+from recordio.pipeline.core.graph import downwards
 from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
-from recordio.pipeline.core.step import Step
+from recordio.pipeline.core.step import Caching, Step, refresh
 from recordio.pipeline.identity import Composed
 from recordio.pipeline.iteration.iterators import PipelineIterator, StreamIterator
 from recordio.pipeline.steps import order, streams
@@ -63,7 +63,7 @@ class Chain(Composed):
         self._step = step
 
     def _parts(self) -> Mapping[str, Any]:
-        from recordio.pipeline.core.ingredients import outline_of
+        from recordio.pipeline.steps.ingredients import outline_of
 
         return outline_of(self._step)
 
@@ -137,7 +137,7 @@ class Chain(Composed):
             advice = "Put it before distribute(), which masks the records that fail."
             refuse_after_distribute(self._step, 'map(on_error="skip")', advice)
         if seed is not None:
-            warn_of_shared_seed(self._step, task.name, seed)
+            mapping.warn_of_shared_seed(self._step, task.name, seed)
         return self._then(mapping.Map, mapping.StreamMap, mapper)
 
     def filter(self, predicate: Callable[[Any], Any]) -> "Stream":
@@ -215,7 +215,7 @@ class Chain(Composed):
 
     def with_spec(self, spec: Any) -> Self:
         """Declare the records' spec, and raise on any record that doesn't fit it."""
-        from recordio.pipeline.core.specs import Checker
+        from recordio.pipeline.steps.with_spec import Checker
 
         return self.map(Checker(spec))
 
@@ -234,7 +234,7 @@ class Chain(Composed):
         from recordio.pipeline.steps import batch as batching
 
         size, collator = whole_number("n", n, least=1), batching.Collator(pad, collate)
-        if drop_remainder and isinstance(self._step, IndexedStep) and self._step.lossy:
+        if drop_remainder and isinstance(self._step, IndexedStep) and self._step.traits.lossy:
             return cast(Self, wrap(batching.FullBatch(self._step, size, collator), self))
         return self._then(
             batching.BatchStep, batching.StreamBatch, size, bool(drop_remainder), collator
@@ -276,15 +276,16 @@ class Chain(Composed):
         """Fill every cache in the chain now, rather than on first use."""
         from recordio.pipeline.steps.disk_cache import build_caches
 
-        self._step.refresh()
+        refresh(self._step)
         build_caches(self._step)
         return self
 
     def clear_cache(self) -> None:
         """Empty every cache in the chain, and delete those on disk."""
-        for step in self._step.walk():
-            getattr(step, "clear", lambda: None)()
-        self._step.refresh()
+        for step in downwards(self._step):
+            if isinstance(step, Caching):
+                step.clear()
+        refresh(self._step)
 
     @property
     def spec(self) -> Any:
@@ -299,12 +300,12 @@ class Chain(Composed):
     @property
     def skipped(self) -> list[Exception]:
         """The error of each record that `on_error="skip"` has passed over in this process."""
-        logs = dict.fromkeys(step.skip_log for step in self._step.walk())
+        logs = dict.fromkeys(step.skip_log for step in downwards(self._step))
         return [error for log in logs if log for error in list(log.errors.values())]
 
     def close(self) -> None:
         """Let go of files and mappings. A later read opens them again."""
-        for step in self._step.walk():
+        for step in downwards(self._step):
             step.close()
 
     def __enter__(self) -> Self:

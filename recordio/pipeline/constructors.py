@@ -7,7 +7,7 @@ from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.chain import Chain, Stream, checked_text, wrap
 from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.refusals import refuse_stream
-from recordio.pipeline.core.step import Step
+from recordio.pipeline.core.step import Step, is_endless
 from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.steps.streams import Generated
 
@@ -96,7 +96,7 @@ def concat(*inputs: Dataset | Stream) -> Dataset | Stream:
     from recordio.pipeline.steps.concat import Concat, StreamConcat
 
     steps = steps_of("concat()", inputs)
-    if any(step.endless and getattr(step, "length", None) is None for step in steps[:-1]):
+    if any(map(is_endless, steps[:-1])):
         raise InvalidError("concat() would never get past an input that repeats for ever.")
     make = Concat if all(isinstance(step, IndexedStep) for step in steps) else StreamConcat
     return cast(Dataset | Stream, wrap(make(steps), *inputs))

@@ -10,14 +10,15 @@ import numpy as np
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.pipeline.chain import Chain, Stream, checked_key, checked_seed
-from recordio.pipeline.core.cautions import warn_if_reweighted
-from recordio.pipeline.core.indexed import IndexedStep, Rows
+from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.positions import checked_slice, position_of, positions_of
 from recordio.pipeline.core.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
-from recordio.pipeline.core.step import Run
+from recordio.pipeline.core.rows import Rows
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.iteration.iterators import DatasetIterator, PipelineIterator, StreamIterator
 from recordio.pipeline.iteration.resharding import warn_of_second_sharding
 from recordio.pipeline.steps import order
+from recordio.pipeline.steps.mix import warn_if_reweighted
 from recordio.splits.planner import FileInstruction
 
 
@@ -60,7 +61,9 @@ class Dataset(Chain, Sequence[Any]):
         node = self._step
         if isinstance(key, slice):
             warn_if_reweighted(node)
-            return Dataset(order.Select(node, checked_slice(key, node.endless and not node.length)))
+            return Dataset(
+                order.Select(node, checked_slice(key, node.traits.endless and not node.length))
+            )
         if isinstance(key, list | tuple | range) or getattr(key, "shape", None):
             warn_if_reweighted(node)
             return Dataset(order.Select(node, positions_of(key, node.end).copy()))

@@ -110,6 +110,11 @@ class Reader:
     def expect(self, positions: Positions) -> None:
         """Local files need no notice."""
 
+    def ingredients(self) -> dict[str, Any]:
+        codec = getattr(self._selection.catalog, "_codec", None)
+        decoding = {"codec=": codec.name, "defaults=": codec.defaults} if codec else {}
+        return {"codec=": "bytes", "columns=": self._options.columns, **decoding}
+
     def close(self) -> None:
         self._renew()
         close_descriptors()

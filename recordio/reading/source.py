@@ -78,5 +78,8 @@ class RecordSource(Protocol):
     def plan(self, positions: range | Positions) -> list[FileInstruction]:
         """One instruction per run of consecutive records within a file."""
 
+    def ingredients(self) -> dict[str, Any]:
+        """The options that change its records, such as "columns=", with their values."""
+
     def close(self) -> None:
         """Let go of files and mappings. A later read opens them again."""

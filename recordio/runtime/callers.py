@@ -1,6 +1,7 @@
 """Finding out who is calling: the user's line for a warning, or which other library."""
 
 import sys
+import warnings
 from collections.abc import Collection
 from itertools import takewhile
 from traceback import walk_stack
@@ -27,3 +28,8 @@ def callers_level() -> int:
     """The stack level, for our caller's warning, of the first frame outside this library."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
     return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("recordio."), modules))
+
+
+def warn(message: str) -> None:
+    """A RuntimeWarning that points at the user's own line."""
+    warnings.warn(message, RuntimeWarning, stacklevel=callers_level())

@@ -32,6 +32,12 @@ class WorkerError(Error, RuntimeError):
     """A worker process died, or raised what can't be sent back."""
 
 
+class ChildDiedError(ChildProcessError):
+    def __init__(self, exit_code: int | None) -> None:
+        super().__init__(exit_code)
+        self.exit_code = exit_code
+
+
 class Child:
     """Runs `serve` on the other end of the pipe. One thread at a time may talk to it."""
 
@@ -60,13 +66,13 @@ class Child:
             self._pipe.send(message)
 
     def receive(self) -> Any:
-        """Raises ChildProcessError, with the exit code as its text, if it has died."""
+        """Raises ChildDiedError if it has died."""
         message = None
         with suppress(EOFError, OSError):
             if self._pipe in wait(self.handles):
                 message = self._pipe.recv_bytes()
         if message is None:
-            raise ChildProcessError(self._wait())
+            raise ChildDiedError(self._wait())
         return pickle.loads(message)
 
     def is_alive(self) -> bool:

@@ -17,6 +17,9 @@ Result = TypeVar("Result")
 MOST_REQUESTS = 64
 _IDLE_SECONDS = 0.5
 
+in_thread = asyncio.to_thread
+"""Awaits a blocking call. Its threads are the loop's own, and end when the loop rests."""
+
 
 class Reply(Outcome[Result]):
     """What a coroutine on the loop comes to."""

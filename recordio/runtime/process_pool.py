@@ -10,7 +10,7 @@ from typing import Any
 
 from recordio.errors import StorageError
 from recordio.progress import listening
-from recordio.runtime.child_process import Child, Start, sendable
+from recordio.runtime.child_process import Child, ChildDiedError, Start, sendable
 
 Task = Callable[[], Any]
 Update = Callable[[int, float, int | None], None]
@@ -87,10 +87,10 @@ class Workers:
 def _receive(child: Child) -> Any:
     try:
         return child.receive()
-    except ChildProcessError as death:
+    except ChildDiedError as death:
         return "error", StorageError(
-            f"A worker process died with exit code {death}, perhaps for lack of memory. Run again "
-            "to finish the rest, with fewer processes if need be."
+            f"A worker process died with exit code {death.exit_code}, perhaps for lack of memory. "
+            "Run again to finish the rest, with fewer processes if need be."
         )
 
 

@@ -1,12 +1,11 @@
 """One attempt at each operation, through fsspec, with what is particular to each kind of store."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
 from recordio.errors import InvalidError, MissingExtraError, StorageError, advised, import_extra
-from recordio.runtime.event_loop import MOST_REQUESTS, EventLoop
+from recordio.runtime.event_loop import MOST_REQUESTS, EventLoop, in_thread
 from recordio.storage.urls import Url
 
 MOST_UNRANGED = 16 * 2**20
@@ -54,7 +53,7 @@ class Backend:
 
     async def call(self, method: str, *arguments: Any, **options: Any) -> Any:
         if not self.fs.async_impl:
-            return await asyncio.to_thread(getattr(self.fs, method), *arguments, **options)
+            return await in_thread(getattr(self.fs, method), *arguments, **options)
         if not self._opened:
             self._opened = True
             self._loop.closers.append(self.close)

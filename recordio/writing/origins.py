@@ -10,8 +10,6 @@ from typing import Any
 from recordio.errors import InvalidError
 
 CLASSES = "class_names"
-_JOINS = ("concat", "mix", "cache", "repeat")
-"""Steps that hand on the records of all their inputs as they are."""
 
 
 def _last_step(records: Any) -> Any:
@@ -19,12 +17,12 @@ def _last_step(records: Any) -> Any:
     if not any(kind.__module__.startswith("recordio.") for kind in type(records).__mro__):
         return None
     steps = (getattr(records, name, None) for name in ("_step", "_origin"))
-    return next((step for step in steps if hasattr(step, "endless")), None)
+    return next((step for step in steps if hasattr(step, "traits")), None)
 
 
 def refuse_endless(records: Any) -> None:
     step = _last_step(records)
-    if step is not None and step.endless and getattr(step, "length", None) is None:
+    if step is not None and step.traits.endless and step.length is None:
         raise InvalidError(
             "These records repeat for ever, so writing them would fill the disk. Give repeat() a "
             "count, or add limit(n) or time_limit(seconds)."
@@ -42,7 +40,7 @@ def inherited_metadata(path: str, split: str, records: Any) -> dict[str, Any]:
         seen.add(id(step))
         waiting += reversed(step.inputs)
         if step.inputs:
-            unchanged = unchanged and (step.same_records or step.name in _JOINS)
+            unchanged = unchanged and (step.traits.same_records or step.traits.joins)
         elif metadata := getattr(getattr(step, "source", None), "metadata", None):
             found.append(metadata)
     named = [metadata[CLASSES] for metadata in found if CLASSES in metadata]

@@ -1,9 +1,9 @@
 import pytest
 
-from recordio.pipeline.core import step
+from recordio.runtime import grace
 
 
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """Tests check that threads have ended, which on a busy machine may take over two seconds."""
-    monkeypatch.setattr(step, "GRACE", 100.0)
+    monkeypatch.setattr(grace, "GRACE", 100.0)

@@ -8,7 +8,7 @@ from support.fake_source import FakeSource
 
 import recordio
 from recordio.pipeline.iteration.workers import on_rank
-from recordio.pipeline.sources.stored import stored_dataset
+from recordio.pipeline.sources.stored_dataset import stored_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipped a damaged record")
 

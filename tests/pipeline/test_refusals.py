@@ -4,7 +4,7 @@ import pytest
 from support.fake_source import FakeSource
 
 import recordio
-from recordio.pipeline.sources.stored import stored_dataset
+from recordio.pipeline.sources.stored_dataset import stored_dataset
 
 
 def test_len_of_a_stream_names_the_step_that_took_the_length():

@@ -11,7 +11,7 @@ from support.chains import listed
 from support.fake_source import FakeSource
 
 import recordio
-from recordio.pipeline.sources.stored import stored_dataset
+from recordio.pipeline.sources.stored_dataset import stored_dataset
 
 bounds = st.none() | st.integers(-30, 30) | st.sampled_from([10**30, -(10**30)])
 slices = st.builds(slice, bounds, bounds, bounds.filter(lambda step: step != 0))

@@ -8,7 +8,7 @@ from support.chains import assert_resumes_everywhere
 from support.fake_source import FakeSource
 
 import recordio
-from recordio.pipeline.sources.stored import stored_dataset
+from recordio.pipeline.sources.stored_dataset import stored_dataset
 
 
 def numbers(n):

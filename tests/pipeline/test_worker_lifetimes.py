@@ -6,8 +6,7 @@ import pytest
 from support.chains import our_threads
 
 import recordio
-from recordio.pipeline.core import step
-from recordio.runtime import threads
+from recordio.runtime import grace, threads
 
 
 def parts(count, kind, **options):
@@ -77,7 +76,7 @@ def test_leaving_a_loop_waits_once_for_all_its_stuck_steps(monkeypatch):
         assert next(iterator) == (0, 0, 0)
         assert all(stuck.acquire(timeout=100) for _ in sides)
         with monkeypatch.context() as patch:
-            patch.setattr(step.time, "monotonic", lambda: clock[0])
+            patch.setattr(grace.time, "monotonic", lambda: clock[0])
             patch.setattr(threads.Outcome, "wait", wait_on_paper)
             iterator.close()
     finally:
@@ -85,4 +84,4 @@ def test_leaving_a_loop_waits_once_for_all_its_stuck_steps(monkeypatch):
         for thread in threading.enumerate():
             if thread.name in ("recordio-map", "recordio-prefetch"):
                 thread.join(100)
-    assert clock == [step.GRACE]
+    assert clock == [grace.GRACE]

@@ -50,5 +50,8 @@ class FakeSource:
         shard = self.shard_of(position)
         return Location(f"{shard}.rio", position - int(self.boundaries[shard]), "train", position)
 
+    def ingredients(self):
+        return {}
+
     def close(self):
         pass

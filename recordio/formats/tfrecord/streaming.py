@@ -11,6 +11,7 @@ from recordio.formats.tfrecord.offsets import sampled_digest
 from recordio.formats.tfrecord.sequential import DamagedPlace, RecordRun, read_through
 from recordio.formats.tfrecord.sources import LOOSE_SPLIT, TFRecordSource
 from recordio.pipeline.core import step
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.skipping import Failure, SkipLog
 from recordio.reading.options import ReadOptions
 from recordio.reading.shards import Decoder
@@ -32,20 +33,27 @@ class CompressedStream(step.Step):
     def __init__(
         self, source: TFRecordSource, codec: Codec, options: ReadOptions, skip: bool
     ) -> None:
-        super().__init__()
+        super().__init__(no_positions=(only_in_order(source),))
         codec.decoder(options)  # refuse bad options now, not at the first read
         self._source = source
         self._paths = source.splits[LOOSE_SPLIT].paths
         self._codec = codec
         self._options = options
-        self.advice = only_in_order(source)
         self.skip_log = SkipLog() if skip else None
 
     @step.step_value
     def fingerprint(self) -> str:
         return step.digest([sampled_digest(LocalFile(path)) for path in self._paths])
 
-    def stream(self, run: step.Run, state: Any) -> step.Items:
+    def ingredients(self) -> dict[str, Any]:
+        codec = self._codec
+        return {
+            "codec=": codec.name,
+            "columns=": self._options.columns,
+            "defaults=": codec.defaults,
+        }
+
+    def stream(self, run: Run, state: Any) -> step.Items:
         first, done = state or (0, 0)
         decoder = self._codec.decoder(self._options)
         for number, path in enumerate(self._paths[first:], first):

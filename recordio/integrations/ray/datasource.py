@@ -63,7 +63,7 @@ class Datasource(ray.data.Datasource):
         for start, stop in itertools.pairwise(np.unique([0, *cuts[1:-1], node.end]).tolist()):
             before, after = np.interp([start, stop], self._edges, self._bytes)
             metadata = BlockMetadata(
-                num_rows=None if node.lossy else stop - start,
+                num_rows=None if node.traits.lossy else stop - start,
                 size_bytes=int(after - before),
                 input_files=_files(node, range(start, stop)),
                 exec_stats=None,

@@ -17,7 +17,7 @@ from typing import Any
 from recordio.errors import InvalidError
 from recordio.integrations.torch.bookmark import Bookmark, Mark, saved_mark
 from recordio.pipeline import Dataset, Stream
-from recordio.pipeline.iteration.workers import is_endless
+from recordio.pipeline.core.step import is_endless
 from recordio.runtime.callers import calling_object
 
 _PACKAGES = ("lightning", "pytorch_lightning")
@@ -63,7 +63,11 @@ class Fit:
     def _past_an_ended_epoch(self, mark: Mark) -> Mark:
         ended = self._progress.is_last_batch and not self._unfinished
         # An endless pipeline has epochs of its own, so it simply goes on.
-        return mark.next_epoch if ended and mark.state and not is_endless(self._pipeline) else mark
+        return (
+            mark.next_epoch
+            if ended and mark.state and not is_endless(self._pipeline._step)
+            else mark
+        )
 
     def first_mark(self, loader: object, epoch: int) -> Mark:
         """Where training starts, given that Lightning calls this epoch `epoch`."""
@@ -72,7 +76,7 @@ class Fit:
         saved = _unloaded_state(loop, loader)
         if saved and loop.restarting:
             mark = saved_mark(self._pipeline, saved)
-        elif saved and is_endless(self._pipeline):
+        elif saved and is_endless(self._pipeline._step):
             with suppress(InvalidError):  # between epochs, a run may change to other data
                 mark = saved_mark(self._pipeline, saved)
         elif saved and saved["pipeline"] is None:

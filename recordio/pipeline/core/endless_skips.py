@@ -1,17 +1,25 @@
 """Loops with no end in which no record gets through."""
 
 import warnings
+from typing import Any
 
 from recordio.errors import InvalidError
+from recordio.pipeline.core.graph import upwards
 
 # In a tiny dataset, a whole epoch may fail by chance.
 _LEAST_SKIPPED = 1000
 MANY_DROPPED = 1_000_000
 
 
-def most_skipped(cycle: int) -> int:
-    """So many steps in a row take in a whole epoch of `cycle` steps, wherever they start."""
-    return max(2 * cycle, _LEAST_SKIPPED)
+def most_skipped(top: Any) -> int:
+    """This many steps in a row include a whole epoch of `top`, wherever they start."""
+    epoch: dict[Any, int] = {}
+    for step in upwards(top, lambda above: above.inputs if above.length is None else ()):
+        if step.length is None:
+            epoch[step] = -(-sum(epoch[each] for each in step.inputs) // step.traits.batch_size)
+        else:
+            epoch[step] = step.length
+    return max(2 * epoch[top], _LEAST_SKIPPED)
 
 
 def all_skipped(steps: int, last: Exception) -> InvalidError:

@@ -6,13 +6,11 @@ recurses, and each step is visited once, however many paths lead to it.
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, TypeVar
 
 
 class Linked(Protocol):
     inputs: tuple[Any, ...]
-
-    def replace(self, **changes: Any) -> Self: ...
 
 
 Vertex = TypeVar("Vertex", bound=Linked)

@@ -8,7 +8,7 @@ import numpy as np
 
 from recordio import engine
 from recordio.errors import InvalidError, InvalidTypeError, PositionError
-from recordio.pipeline.core.indexed import NEVER
+from recordio.pipeline.core.rows import NEVER
 from recordio.reading.source import Positions
 
 if TYPE_CHECKING or engine.COMPILED:

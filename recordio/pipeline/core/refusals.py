@@ -11,19 +11,11 @@ def refuse_stream(step: Step, call: str, otherwise: str = "") -> NoReturn:
     """Name the step that took the records' positions away, and the ways round it."""
     while inner := [parent for parent in step.inputs if not isinstance(parent, IndexedStep)]:
         step = inner[0]
-    if step.advice:
-        cause, ways = step.advice, []
-    elif step.name == "batch":
-        cause = (
-            "batch(drop_remainder=True) fills the places of skipped records, so it reads in order."
-        )
-        ways = ["use distribute() in place of batch()", "store the batches first with cache(path)"]
-    else:
-        cause = f"{step.name}() made this a stream."
-        ways = [f"put it before {step.name}()" if step.inputs else "start from recordio.source()"]
-        if step.name == "filter":
-            ways.append("use where() in place of filter()")
-        ways.append("store the stream first with cache(path)")
+    cause, *ways = step.traits.no_positions or (
+        f"{step.name}() made this a stream.",
+        f"put it before {step.name}()" if step.inputs else "start from recordio.source()",
+        "store the stream first with cache(path)",
+    )
     choice = ", or ".join(filter(None, [*ways, otherwise]))
     advice = choice and f" {'Either' if ways else 'Or'} {choice}."
     raise InvalidTypeError(f"{call} needs records with positions, but {cause}{advice}")
@@ -31,7 +23,7 @@ def refuse_stream(step: Step, call: str, otherwise: str = "") -> NoReturn:
 
 def refuse_after_distribute(step: Step, call: str, advice: str) -> None:
     """A rank that runs out of steps first leaves the others waiting for ever."""
-    if step.distributed:
+    if step.traits.distributed:
         raise InvalidError(f"{call} after distribute() could put the ranks out of step. {advice}")
 
 

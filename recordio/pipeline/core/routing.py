@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from recordio.pipeline.core.indexed import Fetched, IndexedStep, Pending, Rows, as_rows
-from recordio.pipeline.core.step import Run
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Fetched, Pending, Rows, as_rows
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.traits import Traits
 from recordio.reading.source import Positions
 from recordio.records.kinds import keys_of, rebuilt
 from recordio.splits.planner import FileInstruction
@@ -20,9 +22,11 @@ Share = tuple[IndexedStep, Positions, Rows]
 class Router(IndexedStep):
     """Takes each record from one of its inputs."""
 
-    def __init__(self, *inputs: IndexedStep, settings: tuple[Any, ...] = ()) -> None:
-        super().__init__(*inputs, settings=settings)
-        self.collates = all(node.collates for node in inputs)
+    traits = Traits(joins=True)
+
+    def __init__(self, *inputs: IndexedStep, settings: tuple[Any, ...] = (), **traits: Any) -> None:
+        collates = all(node.traits.collates for node in inputs)
+        super().__init__(*inputs, settings=settings, collates=collates, **traits)
 
     def route(self, rows: Rows) -> Iterator[Route]:
         """One route for each input that serves any of the rows."""

@@ -88,12 +88,3 @@ class Failure(NamedTuple):
         if self.log is None:
             raise self.error
         self.log.add(self.key, self.error)
-
-
-def from_user(error: Exception) -> Exception:
-    """A user's StopIteration must not pass for the end of the data."""
-    if not isinstance(error, StopIteration):
-        return error
-    replacement = RuntimeError("The function raised StopIteration.")
-    replacement.__cause__ = error
-    return replacement

@@ -1,6 +1,6 @@
 """Specs: a record's nesting, with a `Field` in place of each value."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import closing
 from functools import reduce
 from itertools import islice
@@ -11,11 +11,12 @@ import numpy as np
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.core.indexed import IndexedStep, Rows
-from recordio.pipeline.core.step import Run, Step
-from recordio.records.field_path import FieldPath, field_name, pad_for
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Rows
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Step
+from recordio.records.field_path import FieldPath, pad_for
 from recordio.records.kinds import (
-    describe,
     is_text,
     keys_of,
     kind_of,
@@ -65,17 +66,17 @@ def spec_of(step: Step) -> Any:
     known = step.spec()
     if known is not None:
         return known
-    if step.same_records:
+    if step.traits.same_records:
         return spec_of(step.inputs[0])
     with closing(Run()) as run:
         records = _sample(step, run)
     if not records:
         raise InvalidError("There is no record to find a spec from. Declare one with with_spec().")
-    return _infer(records)
+    return inferred(records)
 
 
 def _sample(step: Step, run: Run) -> list[Any]:
-    count = _SAMPLE_BATCHES if step.batched else _SAMPLE_RECORDS
+    count = _SAMPLE_BATCHES if step.traits.batched else _SAMPLE_RECORDS
     if not isinstance(step, IndexedStep):
         return [record for record, _ in islice(step.stream(run, None), count)]
     count = max(count, min(step.chunk, _SAMPLE_CHEAP_RECORDS))
@@ -91,7 +92,7 @@ def _sample(step: Step, run: Run) -> list[Any]:
     return [record for row, record in enumerate(records) if row not in failures]
 
 
-def _infer(values: list[Any]) -> Any:
+def inferred(values: list[Any]) -> Any:
     """Values that no one field describes are objects."""
     first = values[0]
     if is_text(values):
@@ -100,13 +101,13 @@ def _infer(values: list[Any]) -> Any:
     if kinds == {"object"}:
         return Field(object)
     if kinds == {"array"}:
-        return _array_field(values)
+        return array_field(values)
     if len(kinds) > 1 or any(keys_of(value) != keys_of(first) for value in values):
         return Field(object)
-    return rebuilt(first, [_infer([v[k] for v in values]) for k in keys_of(first)])
+    return rebuilt(first, [inferred([v[k] for v in values]) for k in keys_of(first)])
 
 
-def _array_field(values: list[Any]) -> Field:
+def array_field(values: list[Any]) -> Field:
     arrays = [np.asarray(value) for value in values]
     typed = [a for a, value in zip(arrays, values, strict=True) if type(value) is not list or value]
     dtypes = {Field(array.dtype).dtype for array in typed} or {np.dtype(np.int64)}
@@ -156,7 +157,7 @@ def padded_spec(step: Step, spec: Any, pad: Any) -> Any:
             if nested := nested_numbers([reduce(getitem, path, record) for record in sample]):
                 lengths, numbers = nested
                 shape = [level[0] if len(set(level)) == 1 else None for level in lengths]
-                return Field(_array_field([numbers]).dtype, shape)
+                return Field(array_field([numbers]).dtype, shape)
         if isinstance(spec, Field):
             return spec
         return rebuilt(spec, [visit(spec[key], (*path, key)) for key in keys_of(spec)])
@@ -168,66 +169,3 @@ def batch_spec(spec: Any, size: int | None) -> Any:
     if not isinstance(spec, Field):
         return rebuilt(spec, [batch_spec(spec[key], size) for key in keys_of(spec)])
     return Field(spec.dtype, (size, *spec.shape))
-
-
-class Checker:
-    """The function that `with_spec` maps."""
-
-    def __init__(self, spec: Any) -> None:
-        _require_spec(spec, ())
-        self._spec = spec
-        self.__qualname__ = "with_spec"
-
-    def __call__(self, record: Any) -> Any:
-        _check(record, self._spec, ())
-        return record
-
-    def spec_after(self, parent: Step) -> Any:
-        return self._spec
-
-
-def _require_spec(spec: Any, path: FieldPath) -> None:
-    if isinstance(spec, Mapping | tuple | list):
-        for key in keys_of(spec):
-            _require_spec(spec[key], (*path, key))
-    elif not isinstance(spec, Field):
-        raise InvalidTypeError(
-            f"The spec of {field_name(path)} must be a recordio.Field(dtype, shape), not {spec!r}."
-        )
-
-
-def _check(value: Any, spec: Any, path: FieldPath) -> None:
-    if isinstance(spec, Field):
-        if not _fits(value, spec.dtype, spec.shape):
-            found = _infer([value])
-            _refuse(path, repr(found) if isinstance(found, Field) else describe(value), repr(spec))
-        return
-    container = Mapping if isinstance(spec, Mapping) else tuple if isinstance(spec, tuple) else list
-    if not isinstance(value, container) or keys_of(value) != keys_of(spec):
-        _refuse(path, describe(value), describe(spec))
-    for key in keys_of(spec):
-        _check(value[key], spec[key], (*path, key))
-
-
-def _refuse(path: FieldPath, found: str, expected: str) -> None:
-    raise InvalidError(
-        f"A record doesn't fit the spec: {field_name(path)} is {found}, not {expected}."
-    )
-
-
-def _fits(value: Any, dtype: Any, shape: tuple[int | None, ...]) -> bool:
-    if isinstance(dtype, type):
-        if not shape:
-            return dtype is object or (not isinstance(value, list) and leaf_types(value) == {dtype})
-        sized = isinstance(value, list) and shape[0] in (None, len(value))
-        return sized and all(_fits(item, dtype, shape[1:]) for item in value)
-    if kind_of(value) != "array":
-        return False
-    found = _array_field([value])
-    # Python's numbers carry no dtype: an int passes for a float, and an empty list for anything.
-    loose = isinstance(value, int | list) and found.dtype == np.int64
-    passes = loose and (dtype == np.float64 or value == [])
-    if found.dtype != dtype and not passes:
-        return False
-    axes = zip(shape, found.shape, strict=False)
-    return len(shape) == len(found.shape) and all(wanted in (None, n) for wanted, n in axes)

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 from recordio.arguments import whole_number
 from recordio.errors import PositionError
-from recordio.pipeline.core.cautions import warn
-from recordio.pipeline.core.indexed import NEVER, IndexedStep
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import NEVER
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.states import checked_state, pack_state, unpack_state
-from recordio.pipeline.core.step import Run, Step
+from recordio.pipeline.core.step import Step, refresh
 from recordio.pipeline.steps import repeat, streams
 from recordio.pipeline.steps.batch import FullBatch, StreamBatch
 from recordio.pipeline.steps.map import StreamMap
@@ -25,6 +26,7 @@ from recordio.pipeline.steps.mix import Mix, StreamMix, shares_within, with_shar
 from recordio.pipeline.steps.mix_order import drawn_sources
 from recordio.pipeline.steps.pack import Pack
 from recordio.reading.source import Positions
+from recordio.runtime.callers import warn
 
 
 def accepted(step: Step, state: Any) -> dict[str, Any]:
@@ -45,7 +47,7 @@ def state_at(
     Where the state doesn't reach back that far, this warns and gives a new run's.
     """
     number = whole_number("step", number)
-    step.refresh()
+    refresh(step)
     position = None if state is None else unpack_state(step.state_key, state)
     if isinstance(step, IndexedStep):
         return pack_state(step.state_key, position_at(step, position, number))

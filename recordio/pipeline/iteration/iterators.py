@@ -12,13 +12,16 @@ import numpy as np
 from recordio import engine
 from recordio.arguments import whole_number
 from recordio.errors import PositionError
-from recordio.pipeline.core.indexed import IndexedStep, Rows
+from recordio.pipeline.core.graph import downwards
+from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.positions import position_of, positions_of
 from recordio.pipeline.core.refusals import refuse_stream
+from recordio.pipeline.core.rows import Rows
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.states import checked_state as checked_state
 from recordio.pipeline.core.states import pack_state as pack_state
 from recordio.pipeline.core.states import unpack_state as unpack_state
-from recordio.pipeline.core.step import Run, Step
+from recordio.pipeline.core.step import Step, refresh
 
 if TYPE_CHECKING or engine.COMPILED:
     from recordio.engine.native.cursor import ListCursor
@@ -112,7 +115,7 @@ class PipelineIterator:
 class DatasetIterator(ListCursor, PipelineIterator):
     def __init__(self, node: IndexedStep) -> None:
         super().__init__()
-        node.refresh()
+        refresh(node)
         self._origin = node
         self._turns = _IteratorLock()
         self._go(node, 0)
@@ -189,7 +192,7 @@ class DatasetIterator(ListCursor, PipelineIterator):
 
 class StreamIterator(PipelineIterator):
     def __init__(self, step: Step) -> None:
-        step.refresh()
+        refresh(step)
         self._step = step
         self._turns = _IteratorLock()
         self._go(None)
@@ -230,7 +233,9 @@ class StreamIterator(PipelineIterator):
         if position is None:
             # A dataset that shares this stream's states must be able to load the first one too.
             shared = (
-                s for s in self._step.walk() if isinstance(s, IndexedStep) and s.state_key == key
+                s
+                for s in downwards(self._step)
+                if isinstance(s, IndexedStep) and s.state_key == key
             )
             return pack_state(key, next((node.save(0) for node in shared), None))
         return pack_state(key, position)

@@ -16,7 +16,7 @@ _SHARDERS = {
 
 
 def is_one_ranks_share(step: Step) -> bool:
-    return any(getattr(each, "world_size", 1) > 1 for each in downwards(step))
+    return any(each.traits.share[1] > 1 for each in downwards(step))
 
 
 def calling_sharder() -> str | None:
@@ -39,5 +39,5 @@ def second_sharding(sharder: str) -> str:
 
 def warn_of_second_sharding(step: Step) -> None:
     """For `len(dataset)`, which every sampler asks for."""
-    if step.batched and (sharder := calling_sharder()) and is_one_ranks_share(step):
+    if step.traits.batched and (sharder := calling_sharder()) and is_one_ranks_share(step):
         warnings.warn(second_sharding(sharder), RuntimeWarning, stacklevel=3)

@@ -13,10 +13,14 @@ from typing import Any
 from recordio.pipeline.chain import Chain, wrap
 from recordio.pipeline.core.graph import downwards, rewritten
 from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.states import pack_state, unpack_state
-from recordio.pipeline.core.step import Items, Run, Step
+from recordio.pipeline.core.step import Caching, Items, Step, refresh, replaced
 from recordio.pipeline.steps.batch import BatchStep
 from recordio.pipeline.steps.distribute import Distribute
+from recordio.pipeline.steps.map import AnyMap
+from recordio.pipeline.steps.prefetch import Prefetch, StreamPrefetch
+from recordio.pipeline.steps.streams import Filter
 
 
 class _Marker(Enum):
@@ -36,7 +40,7 @@ def worker_steps(
     `epoch` gives the order and the random draws of that pass of `repeat()`; states don't hold it.
     """
     step = pipeline._step
-    step.refresh()
+    refresh(step)
     key = step.state_key
     position = None if state is None else unpack_state(key, state)
     with closing(Run(epoch)) as run:
@@ -60,7 +64,7 @@ def _share(node: IndexedStep, position: Any, worker: int, workers: int, run: Run
 
 
 def is_distributed(pipeline: Chain) -> bool:
-    return pipeline._step.distributed
+    return pipeline._step.traits.distributed
 
 
 def on_rank(pipeline: Chain, rank: int, world_size: int) -> Any:
@@ -69,7 +73,7 @@ def on_rank(pipeline: Chain, rank: int, world_size: int) -> Any:
     def placed(step: Step, inputs: tuple[Step, ...]) -> Step:
         if isinstance(step, Distribute) and not step.placed:
             return step.on_rank(inputs[0], rank, world_size)  # type: ignore[arg-type]
-        return step.replace(inputs=inputs)
+        return replaced(step, inputs=inputs)
 
     return wrap(rewritten(pipeline._step, placed))
 
@@ -83,18 +87,9 @@ def is_at_end(pipeline: Chain, state: Mapping[str, Any]) -> bool:
     return index >= node.end
 
 
-def is_endless(pipeline: Chain) -> bool:
-    return pipeline._step.endless and getattr(pipeline._step, "length", None) is None
-
-
 def varies_by_epoch(pipeline: Chain) -> bool:
     """Whether starting the same epoch again would repeat an order or random draws."""
-    mappers = (getattr(step, "mapper", None) for step in downwards(pipeline._step))
-    return (
-        pipeline._step.endless
-        or any(step.name in ("shuffle", "mix") for step in downwards(pipeline._step))
-        or any(mapper and mapper.task.seed is not None for mapper in mappers)
-    )
+    return pipeline._step.traits.endless or pipeline._step.traits.random
 
 
 def may_wait_for_input(pipeline: Chain) -> bool:
@@ -107,16 +102,18 @@ def may_wait_for_input(pipeline: Chain) -> bool:
 def is_all_in_engine(pipeline: Chain) -> bool:
     """Whether the engine makes whole batches, with no function of the user's."""
     step = pipeline._step
-    while step.batched and step.name in ("prefetch", "repeat", "limit", "select", "shuffle"):
+    while (
+        step.traits.batched and step.traits.same_records and not isinstance(step, Filter | Caching)
+    ):
         step = step.inputs[0]
-    return isinstance(step, BatchStep) and step.parent.collates and step.keeps_nesting
+    return isinstance(step, BatchStep) and step.parent.traits.collates and step.traits.keeps_nesting
 
 
 def record_count(pipeline: Chain) -> int | None:
     """The records in one epoch, on all ranks together, if that is known without reading."""
     step = pipeline._step
-    while step.batched and step.name in ("map", "prefetch"):
+    while step.traits.batched and isinstance(step, AnyMap | Prefetch | StreamPrefetch):
         step = step.inputs[0]
-    if isinstance(step, BatchStep) and not step.parent.batched and step.length is not None:
+    if isinstance(step, BatchStep) and not step.parent.traits.batched and step.length is not None:
         return min(step.length * step.size, step.parent.end)
-    return step.length if isinstance(step, IndexedStep) and not step.batched else None
+    return step.length if isinstance(step, IndexedStep) and not step.traits.batched else None

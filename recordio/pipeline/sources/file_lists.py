@@ -32,6 +32,9 @@ class FileList(SequenceSource):
         names = {key: list(map(os.path.basename, paths)) for key, paths in self._data.items()}
         return digest(self.name, names)
 
+    def ingredients(self) -> dict[str, Any]:
+        return {}
+
     def __repr__(self) -> str:
         return f"files(<{self.length} of {', '.join(map(repr, self._data))}>)"
 

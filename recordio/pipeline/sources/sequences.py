@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from recordio.pipeline.core.indexed import Fetched, IndexedStep, Pending, Rows
-from recordio.pipeline.core.skipping import Failure, from_user
-from recordio.pipeline.core.step import Run, digest, step_value
+from recordio.errors import from_user
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Fetched, Pending, Rows
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.skipping import Failure
+from recordio.pipeline.core.step import digest, step_value
 from recordio.pipeline.steps.unbatch import leaves, row_count, row_reader
 from recordio.reading.source import Location
 from recordio.records.kinds import keys_of, rebuilt
@@ -24,8 +27,7 @@ class SequenceSource(IndexedStep):
     name = "source"
 
     def __init__(self, data: Any, fingerprint: str | None = None) -> None:
-        super().__init__()
-        self.given_fingerprint = fingerprint
+        self._given_fingerprint = fingerprint
         by_row = isinstance(data, Mapping)
         self._data = data = _columns(data) if by_row else data
         self._get = row_reader(data) if by_row else partial(operator.getitem, data)
@@ -33,12 +35,13 @@ class SequenceSource(IndexedStep):
         columns = [column for _, column in leaves(data)] if by_row else [data]
         # Any other kind of sequence may do real work, or draw at random, for each record.
         self._in_memory = all(isinstance(c, list | tuple | range | np.ndarray) for c in columns)
-        self.collates = all(
+        collates = all(
             type(column) in (np.ndarray, np.memmap)
             and column.dtype.kind in "biufc"
             and column.dtype.isnative
             for column in columns
         )
+        super().__init__(collates=collates)
 
     @step_value
     def length(self) -> int | None:
@@ -51,8 +54,8 @@ class SequenceSource(IndexedStep):
     @step_value
     def fingerprint(self) -> str:
         """The user's, or else from a sample of the records, where reading them costs nothing."""
-        if self.given_fingerprint is not None:
-            return digest(self.name, self._length, {"fingerprint": self.given_fingerprint})
+        if self._given_fingerprint is not None:
+            return digest(self.name, self._length, {"fingerprint": self._given_fingerprint})
         if not self._in_memory:
             return digest(self.name, self._length)
         last = self._length - 1
@@ -76,7 +79,10 @@ class SequenceSource(IndexedStep):
         return finish
 
     def collate(self, rows: Rows, pad: Any) -> Any | None:
-        return _gathered(self._data, rows) if self.collates else None
+        return _gathered(self._data, rows) if self.traits.collates else None
+
+    def ingredients(self) -> dict[str, Any]:
+        return {"data": self._data} if self._given_fingerprint is None else {}
 
     def locate(self, row: Rows) -> Location:
         position = row.positions.item()

@@ -1,21 +1,15 @@
 """Records in shards: the leaf that `recordio.open` makes."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-from recordio import engine
-from recordio.arguments import one_of
-from recordio.pipeline.core.indexed import Fetched, IndexedStep, Pending, Rows
-from recordio.pipeline.core.positions import position_of, positions_of
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Fetched, Pending, Rows
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.skipping import Failure, SkipLog
-from recordio.pipeline.core.step import Run, step_value
-from recordio.pipeline.dataset import Dataset
+from recordio.pipeline.core.step import step_value
+from recordio.pipeline.core.traits import Traits
 from recordio.reading.source import Location, Positions, RecordSource
 from recordio.splits.planner import FileInstruction
-
-if TYPE_CHECKING or engine.COMPILED:
-    from recordio.engine.native.cursor import Indexer
-else:
-    from recordio.engine.portable.cursor import Indexer
 
 # Enough to be worth a thread, and little enough to stay in the CPU's cache.
 _CHUNK_BYTES = 1 << 20
@@ -27,12 +21,11 @@ _MOST_TIMES_THE_MEAN = 4
 
 class Stored(IndexedStep):
     name = "open"
-    collates = True
+    traits = Traits(collates=True)
 
     def __init__(self, source: RecordSource, skip: bool = False) -> None:
-        super().__init__()
+        super().__init__(lossy=skip)
         self.source = source
-        self.lossy = skip
         self.skip_log = SkipLog() if skip else None
         self._scanned = self._hinted = range(0)
 
@@ -97,40 +90,11 @@ class Stored(IndexedStep):
     def plan(self, rows: range | Rows) -> list[FileInstruction]:
         return self.source.plan(rows if isinstance(rows, range) else rows.positions)
 
+    def ingredients(self) -> dict[str, Any]:
+        return self.source.ingredients()
+
     def close(self) -> None:
         self.source.close()
 
     def __repr__(self) -> str:
         return f"open({self.source!r})"
-
-
-def _no_shortcut(position: int) -> None:
-    return None
-
-
-class _StoredDataset(Indexer, Dataset):
-    """Takes the shortest way to the source, for the calls where a Python frame would show."""
-
-    def __init__(self, step: Stored) -> None:
-        Dataset.__init__(self, step)
-        self._source = step.source
-        self._shortcut = step.source.shortcut() or [_no_shortcut]
-        self._length = len(step.source)
-
-    def _item(self, key: Any) -> Any:
-        return Dataset.__getitem__(self, key)
-
-    def _record(self, index: Any) -> Any:
-        return self._source.get(position_of(index, self._length))
-
-    def read(self, indices: Any) -> list[Any]:
-        """The records at a list or array of positions, read as one batch."""
-        records, damage = self._source.start(positions_of(indices, self._length))()
-        if damage:
-            raise damage[min(damage)]
-        return records
-
-
-def stored_dataset(source: RecordSource, on_error: Literal["raise", "skip"] = "raise") -> Dataset:
-    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
-    return _StoredDataset(Stored(source, skip))

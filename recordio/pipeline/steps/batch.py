@@ -9,21 +9,14 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.core.indexed import (
-    Chunks,
-    Fetched,
-    IndexedStep,
-    Pending,
-    Rows,
-    Skips,
-    as_rows,
-    deferring,
-    name_record,
-)
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Chunks, Fetched, Pending, Rows, as_rows, name_record
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.scanning import Skips, deferring, with_prefetch
 from recordio.pipeline.core.skipping import Failure
 from recordio.pipeline.core.specs import batch_spec, padded_spec, spec_of
-from recordio.pipeline.core.step import Items, Run, Step, digest, function_name, step_value
-from recordio.pipeline.steps.prefetch import prefetched
+from recordio.pipeline.core.step import Items, Step, digest, function_name, replaced, step_value
+from recordio.pipeline.core.traits import Traits
 from recordio.reading.source import Positions
 from recordio.records.collation import collate
 from recordio.records.kinds import keys_of
@@ -57,6 +50,9 @@ class Collator:
         # The engine takes a list of number lists for a container, and padding makes it an array.
         return None if self.pad is not None and _lists_arrays(batch) else batch
 
+    def ingredients(self) -> dict[str, Any]:
+        return {"collate=": self.function, "pad=": self.pad}
+
     def spec(self, parent: Step, size: int | None) -> Any:
         if self.function is not None:
             return None
@@ -85,17 +81,20 @@ class BatchStep(IndexedStep):
     """
 
     name = "batch"
-    frames = 5
+    traits = Traits(batched=True, frames=5)
 
-    def __init__(self, parent: IndexedStep, size: int, drop: bool, collator: Collator) -> None:
-        super().__init__(parent, settings=(size, drop))
-        self.batched = True
+    def __init__(
+        self, parent: IndexedStep, size: int, drop: bool, collator: Collator, **traits: Any
+    ) -> None:
+        nests = collator.function is None
+        super().__init__(
+            parent, settings=(size, drop), batch_size=size, keeps_nesting=nests, **traits
+        )
         self.size = size
         self.offset = 0
         self._drop = drop
         self._collator = collator
-        self.keeps_nesting = collator.function is None
-        self._direct = parent.collates and collator.function is None
+        self._direct = parent.traits.collates and collator.function is None
 
     @step_value
     def parent(self) -> IndexedStep:
@@ -108,10 +107,6 @@ class BatchStep(IndexedStep):
             return None
         whole, rest = divmod(max(self.parent.length - self.offset, 0), self.size)
         return whole + bool(rest and not self._drop)
-
-    @step_value
-    def cycle(self) -> int:
-        return -(-self.parent.cycle // self.size) if self.length is None else self.length
 
     @step_value
     def chunk(self) -> int:
@@ -127,7 +122,7 @@ class BatchStep(IndexedStep):
     def restore(self, state: Any) -> tuple[IndexedStep, int]:
         parent, position = self.parent.restore(state)
         index, offset = divmod(position, self.size)
-        return self.replace(inputs=(parent,), offset=offset), index
+        return replaced(self, inputs=(parent,), offset=offset), index
 
     def span(self, index: int) -> range:
         """The input's positions for one step."""
@@ -174,7 +169,10 @@ class BatchStep(IndexedStep):
 
         return finish
 
-    def read_ahead(self, run: Run, indices: range) -> Chunks:
+    def scan(self, run: Run, indices: range) -> Chunks:
+        return with_prefetch(self, self._one_ahead(run, indices), run)
+
+    def _one_ahead(self, run: Run, indices: range) -> Chunks:
         epoch, following, skips = run.epoch, None, Skips(self, indices, run)
         for index in indices:
             wait = following or self.begin(index, epoch, epoch, run)
@@ -202,6 +200,9 @@ class BatchStep(IndexedStep):
         owners = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         return self.parent.plan(steps.take(owners).moved(np.concatenate(parts)))
 
+    def ingredients(self) -> dict[str, Any]:
+        return self._collator.ingredients()
+
     def spec(self) -> Any:
         return self._collator.spec(self.parent, self.size if self._drop else None)
 
@@ -213,11 +214,17 @@ class FullBatch(Step):
     """
 
     name = "batch"
+    traits = Traits(
+        batched=True,
+        no_positions=(
+            "batch(drop_remainder=True) fills the places of skipped records, so it reads in order.",
+            "use distribute() in place of batch()",
+            "store the batches first with cache(path)",
+        ),
+    )
 
     def __init__(self, parent: IndexedStep, size: int, collator: Collator) -> None:
-        super().__init__(parent, settings=(size, True))
-        self.batched = True
-        self.keeps_nesting = collator.function is None
+        super().__init__(parent, settings=(size, True), keeps_nesting=collator.function is None)
         self._collator = collator
 
     @property
@@ -228,13 +235,12 @@ class FullBatch(Step):
     def stream(self, run: Run, state: Any) -> Items:
         (node,) = self.inputs
         node, index = (node, 0) if state is None else node.restore(state)
-        batches = self._batches(node, index, run)
-        yield from prefetched(batches, 2, run) if node.prefetches else batches
+        yield from with_prefetch(node, self._batches(node, index, run), run)
         run.limited = node.limited
 
     def _batches(self, node: IndexedStep, index: int, run: Run) -> Items:
         size, collator = self.settings[0], self._collator
-        direct = node.collates and collator.function is None
+        direct = node.traits.collates and collator.function is None
         held: dict[int, Any] = {}
         skips = Skips(node, range(index, node.end), run)
         while (stop := index + size - len(held)) <= node.end:
@@ -255,18 +261,20 @@ class FullBatch(Step):
                 continue
             yield batch, node.save(index)
 
+    def ingredients(self) -> dict[str, Any]:
+        return self._collator.ingredients()
+
     def spec(self) -> Any:
         return self._collator.spec(self.inputs[0], self.settings[0])
 
 
 class StreamBatch(Step):
     name = "batch"
+    traits = Traits(batched=True)
 
     def __init__(self, parent: Step, size: int, drop: bool, collator: Collator) -> None:
-        super().__init__(parent, settings=(size, drop))
-        self.batched = True
+        super().__init__(parent, settings=(size, drop), keeps_nesting=collator.function is None)
         self._collator = collator
-        self.keeps_nesting = collator.function is None
 
     @property
     def state_key(self) -> str:
@@ -280,6 +288,9 @@ class StreamBatch(Step):
             batch = self._collator([item[0] for item in group], partial(_name_streamed, position))
             position += len(group)
             yield batch, (group[-1][1], position)
+
+    def ingredients(self) -> dict[str, Any]:
+        return self._collator.ingredients()
 
     def spec(self) -> Any:
         size, drop = self.settings

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.pipeline.core.indexed import IndexedStep, Pending, Reorder, Reshuffle, Rows
+from recordio.pipeline.core.indexed import IndexedStep, Reorder
 from recordio.pipeline.core.positions import permute
-from recordio.pipeline.core.step import Run, digest, step_value
+from recordio.pipeline.core.rows import Pending, Reshuffle, Rows
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import digest, step_value
 from recordio.pipeline.steps.order import require_end
 from recordio.reading.source import Positions
 
@@ -23,6 +25,7 @@ class BlockShuffle(Reorder):
     """
 
     name = "shuffle"
+    traits = Reorder.traits._replace(random=True)
 
     def __init__(self, parent: IndexedStep, seed: int, lanes: int, block_size: int | None) -> None:
         require_end(parent, "shuffle()")

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from recordio.pipeline.core.indexed import NEVER
 from recordio.pipeline.core.positions import permute
-from recordio.pipeline.core.step import Items, Run, Step
+from recordio.pipeline.core.rows import NEVER
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Items, Step
+from recordio.pipeline.core.traits import Traits
 
 _DRAWS = 1024
 
@@ -23,7 +25,7 @@ class BufferShuffle(Step):
     """
 
     name = "shuffle"
-    same_records = True
+    traits = Traits(same_records=True, random=True)
 
     def __init__(self, parent: Step, seed: int, size: int) -> None:
         super().__init__(parent, settings=(seed, size))

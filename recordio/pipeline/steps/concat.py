@@ -5,10 +5,13 @@ from typing import Any
 
 from recordio.errors import InvalidError
 from recordio.pipeline.core.graph import downwards
-from recordio.pipeline.core.indexed import NEVER, IndexedStep, Pending, Rows
+from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.routing import Router, Share, gathered
+from recordio.pipeline.core.rows import NEVER, Pending, Rows
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.specs import merged, spec_of
-from recordio.pipeline.core.step import Items, Run, Step, step_value
+from recordio.pipeline.core.step import Items, Step, step_value
+from recordio.pipeline.core.traits import Traits
 from recordio.pipeline.steps.concat_flat import FlatPieces, end_to_end, flattened, part_of
 from recordio.pipeline.steps.concat_workers import Trail, retire
 from recordio.pipeline.steps.order import Select
@@ -17,11 +20,10 @@ from recordio.reading.source import Positions
 
 class Concat(Router):
     name = "concat"
-    frames = 5
+    traits = Traits(joins=True, frames=5)
 
     def __init__(self, inputs: Sequence[IndexedStep]) -> None:
-        self.splices = not any(node.endless for node in inputs)
-        super().__init__(*inputs)
+        super().__init__(*inputs, splices=not any(node.traits.endless for node in inputs))
 
     @step_value
     def length(self) -> int | None:
@@ -47,7 +49,7 @@ class Concat(Router):
 
     def _flattened(self, kept_as: str, through_shuffled: bool) -> FlatPieces:
         def open_up(node: IndexedStep) -> FlatPieces | None:
-            if not node.splices:
+            if not node.traits.splices:
                 return None
             if isinstance(node, Select):
                 assert isinstance(node.picked, range)
@@ -70,7 +72,7 @@ class Concat(Router):
 
     def start(self, rows: Rows, run: Run) -> Pending:
         shares = self.shares(rows)
-        if self.has_workers and len(rows.positions):
+        if self.traits.has_workers and len(rows.positions):
             trail = run.hold(self, Trail)
             if trail.in_order(rows.positions, run):
                 shares = _trailed(shares, trail, run)
@@ -88,8 +90,7 @@ def _trailed(shares: Iterator[Share], trail: Trail, run: Run) -> Iterator[Share]
 
 class StreamConcat(Step):
     name = "concat"
-    frames = 1
-    one_to_one = True
+    traits = Traits(joins=True, one_to_one=True, frames=1)
 
     def __init__(self, inputs: Sequence[Step]) -> None:
         super().__init__(*inputs)
@@ -100,7 +101,7 @@ class StreamConcat(Step):
             step, part = self.inputs[index], run.child(run.epoch)
             for record, after in step.stream(part, inner if index == first else None):
                 yield record, (index, after)
-            if step.has_workers and not isinstance(step, StreamConcat):
+            if step.traits.has_workers and not isinstance(step, StreamConcat):
                 retire(step, run)
         run.limited = part.limited
 
@@ -112,12 +113,12 @@ def shared_spec(inputs: Sequence[Step]) -> Any:
     """The spec that covers all these steps' records, if they have any."""
 
     def passes_on(step: Step) -> bool:
-        if step.name in ("concat", "mix") or isinstance(step, Select):
+        if step.traits.joins or isinstance(step, Select):
             return True
-        return step.same_records and type(step).spec is Step.spec
+        return step.traits.same_records and type(step).spec is Step.spec
 
     def filled(steps: Sequence[Step]) -> list[Step]:
-        return [step for step in steps if getattr(step, "length", None) != 0]
+        return [step for step in steps if step.length != 0]
 
     reached = dict.fromkeys(
         step

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordio.pipeline.core.indexed import IndexedStep, Rows
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Rows
 from recordio.reading.source import Positions
 
 # Joining a dataset to itself doubles its pieces. Past this many, what lies beneath is left nested.
@@ -75,7 +76,7 @@ def flattened(top: FlatPieces, open_up: Callable[[IndexedStep], FlatPieces | Non
         for node, inner in _cut(pieces, spans, firsts, stops):
             if node not in reaching:
                 reaching[node] = []
-                heappush(highest, (-node.height, id(node), node))
+                heappush(highest, (-node.traits.height, id(node), node))
             reaching[node].append(inner)
 
     settled: list[tuple[IndexedStep, Positions]] = []

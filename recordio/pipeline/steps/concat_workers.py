@@ -1,7 +1,9 @@
 """Ending the workers of a concat's inputs, once the loop has gone past them."""
 
 from recordio.pipeline.core.graph import downwards
-from recordio.pipeline.core.step import Run, Step
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Step
+from recordio.pipeline.steps.map import AnyMap
 from recordio.reading.source import Positions
 
 # A few stay, so that a short concat needn't start its workers again in every epoch.
@@ -10,9 +12,9 @@ _MOST_RETIRED = 8
 
 def retire(step: Step, run: Run) -> None:
     """The loop is done with `step`, for now. Its workers start again if it comes back."""
-    for inner in downwards(step, lambda above: [s for s in above.inputs if s.has_workers]):
-        if (mapper := getattr(inner, "mapper", None)) and mapper.workers:
-            run.retired[mapper] = None
+    for inner in downwards(step, lambda above: [s for s in above.inputs if s.traits.has_workers]):
+        if isinstance(inner, AnyMap) and inner.mapper.workers:
+            run.retired[inner.mapper] = None
     for mapper in list(run.retired)[:-_MOST_RETIRED]:
         run.rest_one(mapper)
 

@@ -9,11 +9,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from recordio.errors import CorruptionError, ExistsError, NotFoundError, storage_errors
-from recordio.pipeline.core.cautions import warn
 from recordio.pipeline.core.graph import uses
-from recordio.pipeline.core.step import Run, Step, digest
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Step, digest, rank_of
 from recordio.pipeline.identity import Identity, differences
+from recordio.pipeline.steps.map import AnyMap
 from recordio.reading.source import RecordSource
+from recordio.runtime.callers import warn
 from recordio.storage.paths import absolute
 
 _MADE_WITH = "made-with.json"
@@ -176,8 +178,8 @@ class DerivedDataset:
 
 def origin_of(step: Step) -> str:
     """The fingerprint, and the functions by name. Stored caches and views hold it as it is."""
-    functions = [inner.settings for inner in uses(step, lambda each: each.name == "map")]
-    return digest(step.fingerprint, getattr(step, "length", None), functions, step.rank)
+    functions = [inner.settings for inner in uses(step, lambda each: isinstance(each, AnyMap))]
+    return digest(step.fingerprint, step.length, functions, rank_of(step))
 
 
 def records_of(step: Step) -> Iterator[Any]:

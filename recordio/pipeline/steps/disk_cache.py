@@ -8,29 +8,26 @@ from recordio.errors import (
     InvalidError,
     ReplacedError,
 )
-from recordio.pipeline.core.cautions import warn
 from recordio.pipeline.core.graph import downwards
-from recordio.pipeline.core.indexed import IndexedStep, InPlace, Reshuffle, Rows
-from recordio.pipeline.core.ingredients import identity_of_steps
+from recordio.pipeline.core.indexed import IndexedStep, InPlace
 from recordio.pipeline.core.positions import in_range
+from recordio.pipeline.core.rows import Reshuffle, Rows
 from recordio.pipeline.core.specs import spec_of
-from recordio.pipeline.core.step import Step, step_value
+from recordio.pipeline.core.step import Caching, Step, step_value
 from recordio.pipeline.sources.stored import Stored
 from recordio.pipeline.steps.derived import DerivedDataset, origin_of, records_of
-from recordio.pipeline.steps.memory_cache import Cache, StreamCache
+from recordio.pipeline.steps.ingredients import identity_of_steps
+from recordio.runtime.callers import warn
 
 
-class DiskCache(InPlace):
+class DiskCache(Caching, InPlace):
     """Its input is the source, but its `parent`, from which it reads, is the stored copy."""
 
-    name = "cache"
-    volatile = True
-    collates = True
+    traits = InPlace.traits._replace(volatile=True, collates=True, keeps_positions=True)
 
     def __init__(self, source: Step, path: str | os.PathLike[str], key: str | None = None) -> None:
-        IndexedStep.__init__(self)
+        IndexedStep.__init__(self, batched=source.traits.batched)
         self.inputs = (source,)
-        self.batched = source.batched
         self._folder = DerivedDataset(path, "recordio cache", key)
         self._warned = self._compared = False
 
@@ -41,7 +38,7 @@ class DiskCache(InPlace):
         stored, origin = self._folder.load_or_write(
             lambda: records_of(source), lambda: origin_of(source), identity
         )
-        inner = (step for step in source.walk() if isinstance(step, DiskCache))
+        inner = (step for step in downwards(source) if isinstance(step, DiskCache))
         knowable = all(step._folder.load() for step in inner)
         if not self._warned and knowable and origin != origin_of(source):
             self._warned = True
@@ -97,7 +94,7 @@ class DiskCache(InPlace):
 
 
 def _is_cache(step: Step) -> bool:
-    return isinstance(step, DiskCache | Cache | StreamCache)
+    return isinstance(step, Caching)
 
 
 def build_caches(step: Step) -> None:

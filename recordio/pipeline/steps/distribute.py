@@ -8,9 +8,10 @@ import numpy as np
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError
-from recordio.pipeline.core.indexed import IndexedStep, Pending, Rows, as_array
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Pending, Rows, as_array
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.specs import Field
-from recordio.pipeline.core.step import Run, step_value
 from recordio.pipeline.steps.batch import BatchStep, Collator, name_row
 from recordio.reading.source import Positions
 
@@ -30,19 +31,15 @@ class Distribute(BatchStep):
         rank: int | None,
         world_size: int | None,
     ) -> None:
-        super().__init__(parent, size, drop, collator)
         if (rank is None) != (world_size is None):
             raise InvalidError("Pass both rank= and world_size=, or neither for a single process.")
         self.placed = rank is not None
-        self._rank = whole_number("rank", 0 if rank is None else rank)
+        self.rank = whole_number("rank", 0 if rank is None else rank)
         self.world_size = whole_number("world_size", 1 if world_size is None else world_size, 1)
-        if self._rank >= self.world_size:
+        if self.rank >= self.world_size:
             raise InvalidError(f"rank must be under world_size, which is {world_size}, not {rank}.")
-        self.lossy = False
-
-    @step_value
-    def rank(self) -> int:
-        return self._rank
+        share = self.rank, self.world_size
+        super().__init__(parent, size, drop, collator, share=share, distributed=True, lossy=False)
 
     def on_rank(self, parent: IndexedStep, rank: int, world_size: int) -> "Distribute":
         return Distribute(parent, self.size, self._drop, self._collator, rank, world_size)

@@ -9,23 +9,19 @@ import numpy as np
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError
-from recordio.pipeline.core.indexed import (
-    NEVER,
-    Chunks,
-    Fetched,
-    IndexedStep,
-    InPlace,
-    Pending,
-    Rows,
-    Skips,
-    name_record,
-)
+from recordio.pipeline.core.graph import downwards
+from recordio.pipeline.core.indexed import IndexedStep, InPlace
+from recordio.pipeline.core.rows import NEVER, Chunks, Fetched, Pending, Rows, name_record
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.scanning import Skips
 from recordio.pipeline.core.skipping import CappedSkipLog, Failure
-from recordio.pipeline.core.step import Items, Run, Step, digest, step_value
+from recordio.pipeline.core.specs import spec_of
+from recordio.pipeline.core.step import Items, Step, digest, rank_of, step_value
+from recordio.pipeline.core.traits import Traits
 from recordio.pipeline.steps.map_function import Call, MapFunction, Raised, Worker
-from recordio.pipeline.steps.map_pool import Pool, Work
-from recordio.pipeline.steps.rename import Renamer
 from recordio.records.weighing import weight_of
+from recordio.runtime.callers import warn
+from recordio.runtime.thread_pool import Pool, Work
 
 # Records per message to a process: enough to spread its cost, few enough to keep all busy.
 _GROUP = 8
@@ -71,7 +67,11 @@ class Mapper:
         return run.hold(self, self._pool).submit(work).result
 
     def _pool(self) -> Pool:
-        return Pool(self.task, self.workers, self.in_processes)
+        if not self.in_processes:
+            return Pool(partial(Worker, self.task), self.workers, in_processes=False)
+        from recordio.pipeline.steps.map_process import ChildWorker
+
+        return Pool(partial(ChildWorker, self.task), self.workers, in_processes=True)
 
     def inline(self, run: Run) -> Worker:
         return run.hold(self, lambda: Worker(self.task))
@@ -116,26 +116,38 @@ class Mapper:
         return key if self.task.seed is None else digest(key, self.task.seed)
 
     def spec(self, parent: Step) -> Any:
-        """`rename` and `with_spec` know what they make of a spec."""
-        spec_after = getattr(self.task.function, "spec_after", None)
-        return spec_after(parent) if spec_after else None
+        transform = self.task.transform
+        return transform.spec(partial(spec_of, parent)) if transform else None
+
+    def traits_after(self, parent: Step) -> dict[str, bool]:
+        before = parent.traits
+        return {
+            "has_workers": before.has_workers or self.workers > 0,
+            "random": before.random or self.task.seed is not None,
+            "lossy": before.lossy or self.skip_log is not None,
+        }
+
+    def ingredients(self, batched: bool) -> dict[str, Any]:
+        return {"fn": self.task.function, "setup=": self.task.setup, "of batches": batched}
 
 
 class Map(InPlace):
     name = "map"
-    same_records = False
-    frames = 3
+    traits = Traits(keeps_positions=True)
     _weight: int | None = None
     """The bytes in one of the input's records, lately. It decides only how they are read."""
     _unweighed = 0
 
     def __init__(self, parent: IndexedStep, mapper: Mapper) -> None:
-        super().__init__(parent, mapper.task.name)
+        transform = mapper.task.transform
+        collates = parent.traits.collates and transform is not None and transform.takes_batches
+        super().__init__(parent, mapper.task.name, collates=collates, **mapper.traits_after(parent))
         self.mapper = mapper
-        self.has_workers = parent.has_workers or mapper.workers > 0
-        self.collates = parent.collates and isinstance(mapper.task.function, Renamer)
         self.skip_log = mapper.skip_log
-        self.lossy = parent.lossy or mapper.skip_log is not None
+
+    @step_value
+    def _rank(self) -> int:
+        return rank_of(self)
 
     @step_value
     def fingerprint(self) -> str:
@@ -147,15 +159,20 @@ class Map(InPlace):
 
     @step_value
     def chunk(self) -> int:
+        transform = self.mapper.task.transform
+        if transform and not transform.enlarges:
+            return self.parent.chunk
         # The results may be far larger than the records.
         workers = max(self.mapper.workers, 1)
-        return workers if self.batched else max(min(self.parent.chunk, 16 * workers), workers)
+        return (
+            workers if self.traits.batched else max(min(self.parent.chunk, 16 * workers), workers)
+        )
 
     def collate(self, rows: Rows, pad: Any) -> Any | None:
-        function = self.mapper.task.function
-        if not isinstance(function, Renamer) or (batch := self.parent.collate(rows, pad)) is None:
+        transform = self.mapper.task.transform
+        if not transform or (batch := self.parent.collate(rows, pad)) is None:
             return None
-        return function.on_batch(batch)
+        return transform.on_batch(batch, len(rows.positions))
 
     def start(self, rows: Rows, run: Run) -> Pending:
         count, weight = len(rows.positions), self._weight
@@ -167,7 +184,7 @@ class Map(InPlace):
         return self._submit(rows, pending(), run)
 
     def _start_heavy(self, rows: Rows, weight: int | None, run: Run) -> Pending:
-        if self.mapper.workers and self.parent.collates and weight:
+        if self.mapper.workers and self.parent.traits.collates and weight:
             # No function of the user's runs beneath, so each worker can read its own records.
             share = len(rows.positions) // (4 * self.mapper.workers)
             size = max(min(share, _PART_BYTES // weight), 1)
@@ -229,7 +246,7 @@ class Map(InPlace):
     def _calls(self, rows: Rows, fetched: Fetched) -> tuple[Sequence[int], list[Call]]:
         """The rows that have a record, and the call for each."""
         records, failures = fetched
-        keys, rank = rows.each(), self.rank
+        keys, rank = rows.each(), self._rank
         good: Sequence[int] = range(len(records))
         if failures:
             good = [row for row in good if row not in failures]
@@ -252,25 +269,28 @@ class Map(InPlace):
         return self.mapper.failure(raised, row.positions.item(), repr(place), place)
 
     def scan(self, run: Run, indices: range) -> Chunks:
-        if self.lossy and indices.step > 1 and indices.stop >= NEVER:
-            return super().scan(run, indices)  # Only that keeps the turns of the input's skips.
+        if self.traits.lossy and indices.step > 1 and indices.stop >= NEVER:
+            return super().scan(run, indices)  # That keeps a turn for each record skipped beneath.
         return self._one_by_one(run, indices)
 
     def _one_by_one(self, run: Run, indices: range) -> Chunks:
-        epoch, rank, step = run.epoch, self.rank, indices.step
+        epoch, rank, step = run.epoch, self._rank, indices.step
         skips, given = Skips(self, indices, run), indices.start - step
         calls = (
             ((record, first + row * step, epoch, rank), first + row * step)
             for first, records in self.parent.scan(run, indices)
             for row, record in enumerate(records)
         )
-        for result, index in self.mapper.in_order(calls, self.batched, run):
+        for result, index in self.mapper.in_order(calls, self.traits.batched, run):
             if type(result) is Raised:
                 failure = self._failure(result, Rows(np.array([index], np.int64), epoch, epoch))
                 skips.settle(index, failure, since=given + step)
             else:
                 given = index
                 yield index, [result]
+
+    def ingredients(self) -> dict[str, Any]:
+        return self.mapper.ingredients(self.traits.batched)
 
     def spec(self) -> Any:
         return self.mapper.spec(self.parent)
@@ -294,12 +314,11 @@ def _joined(parts: list[Pending]) -> Fetched:
 
 class StreamMap(Step):
     name = "map"
-    one_to_one = True
+    traits = Traits(one_to_one=True, keeps_positions=True)
 
     def __init__(self, parent: Step, mapper: Mapper) -> None:
-        super().__init__(parent, settings=(mapper.task.name,))
+        super().__init__(parent, settings=(mapper.task.name,), **mapper.traits_after(parent))
         self.mapper = mapper
-        self.has_workers = parent.has_workers or mapper.workers > 0
         self.skip_log = mapper.skip_log
 
     @step_value
@@ -312,17 +331,35 @@ class StreamMap(Step):
 
     def stream(self, run: Run, state: Any) -> Items:
         inner, done = state or (None, 0)
-        ahead = run.child(run.epoch)
+        ahead, rank = run.child(run.epoch), rank_of(self)
         calls = (
-            ((record, position, run.epoch, self.rank), (after, position + 1))
+            ((record, position, run.epoch, rank), (after, position + 1))
             for position, (record, after) in enumerate(self.inputs[0].stream(ahead, inner), done)
         )
-        for result, after in self.mapper.in_order(calls, self.batched, run):
+        for result, after in self.mapper.in_order(calls, self.traits.batched, run):
             if type(result) is Raised:
                 self.mapper.failure(result, after[1] - 1, after[1]).settle()
             else:
                 yield result, after
         run.limited = ahead.limited
 
+    def ingredients(self) -> dict[str, Any]:
+        return self.mapper.ingredients(self.traits.batched)
+
     def spec(self) -> Any:
         return self.mapper.spec(self.inputs[0])
+
+
+AnyMap = Map | StreamMap
+
+
+def warn_of_shared_seed(parent: Step, name: str, seed: int) -> None:
+    """A map's generator follows from its seed and the position, and not from the map itself."""
+    for step in downwards(parent, lambda each: each.inputs if each.traits.keeps_positions else ()):
+        if isinstance(step, AnyMap) and step.mapper.task.seed == seed:
+            warn(
+                f"map({name}) and the earlier map({step.mapper.task.name}) both have seed={seed}, "
+                "so they draw the same random numbers for each record. Give each its own seed. If "
+                "they should share their draws, make them one function."
+            )
+            return

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordio.pipeline.core.skipping import from_user
+from recordio.errors import from_user
 from recordio.pipeline.core.step import function_name
+from recordio.pipeline.core.transform import Transform
 
 Call = tuple[Any, int, int, int]
 """A record to map, with the position, epoch and rank that seed its random generator."""
@@ -31,6 +32,7 @@ class MapFunction:
             if hook is not None:
                 function_name(role, hook)
         self.function = function
+        self.transform = function if isinstance(function, Transform) else None
         self.seed = seed
         self.setup = setup
         self.teardown = teardown

@@ -10,7 +10,7 @@ from typing import Any
 from recordio.errors import InvalidTypeError
 from recordio.pipeline.steps.map_function import Call, MapFunction, Raised, Worker
 from recordio.pipeline.steps.map_seeds import Seeds, new_seeds, reseed
-from recordio.runtime.child_process import Child, WorkerError, sendable
+from recordio.runtime.child_process import Child, ChildDiedError, WorkerError, sendable
 
 
 class ChildWorker:
@@ -38,9 +38,11 @@ class ChildWorker:
                 self._await_seeding()
             self._child.send(calls)
             reply = self._child.receive()
-        except ChildProcessError as death:
+        except ChildDiedError as death:
             place = f" on the records from position {calls[0][1]}" if calls else ""
-            raise WorkerError(f"A map() process died with exit code {death}{place}.") from None
+            raise WorkerError(
+                f"A map() process died with exit code {death.exit_code}{place}."
+            ) from None
         if isinstance(reply, Raised):
             raise reply.error
         return reply
@@ -48,8 +50,8 @@ class ChildWorker:
     def _await_seeding(self) -> None:
         try:
             self._child.receive()
-        except ChildProcessError as death:
-            if str(death) != str(-signal.SIGALRM) or self._seeds.pop("torch", None) is None:
+        except ChildDiedError as death:
+            if death.exit_code != -signal.SIGALRM or self._seeds.pop("torch", None) is None:
                 raise
             warnings.warn(
                 "Another thread was drawing from torch's random generator when a map() process "

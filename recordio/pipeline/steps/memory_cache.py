@@ -9,8 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from recordio.pipeline.core.indexed import Fetched, IndexedStep, Pending, Reorder, Reshuffle, Rows
-from recordio.pipeline.core.step import Items, Run, Step, digest, step_value
+from recordio.pipeline.core.indexed import IndexedStep, Reorder
+from recordio.pipeline.core.rows import Fetched, Pending, Reshuffle, Rows
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Caching, Items, Step, digest, step_value
+from recordio.pipeline.core.traits import Traits
 from recordio.reading.source import Positions
 from recordio.records.kinds import keys_of, rebuilt
 
@@ -24,25 +27,21 @@ def copied(value: Any) -> Any:
     return value
 
 
-class _InMemory(Step):
-    name = "cache"
-
-    def replace(self, **changes: Any) -> Self:
-        step = super().replace(**changes)
-        if step is not self:
-            step.clear()
+class _InMemory(Caching):
+    def __copy__(self) -> Self:
+        """A step is copied to get other inputs, and so other records."""
+        step = super().__copy__()
+        step.clear()
         return step
-
-    def clear(self) -> None:
-        raise NotImplementedError
 
 
 class Cache(_InMemory, Reorder):
     """Keeps each record when it is first read. Where two readers race, the first one wins."""
 
+    traits = Reorder.traits._replace(keeps_positions=True)
+
     def __init__(self, parent: IndexedStep) -> None:
-        super().__init__(parent)
-        self.collates = False
+        super().__init__(parent, collates=False)
         self._records: dict[int, Any] = {}
 
     @step_value
@@ -88,33 +87,32 @@ class _Filling:
     rest whenever no iterator is reading.
     """
 
-    def __init__(self, source: Step, items: list[tuple[Any, Any]], limited: bool | None) -> None:
+    def __init__(self, items: list[tuple[Any, Any]], limited: bool | None) -> None:
         self.items = items
         self.limited = limited
         """None until the source has ended."""
         self.pid = os.getpid()
         self.readers: set[object] = set()
-        self._source = source
         self._lock = threading.RLock()
         self._pass: tuple[Items, Run] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With no lock, which a fork may have left held. Once `limited` is set, `items` is whole.
         limited = self.limited
-        return _Filling, (self._source, list(self.items), limited)
+        return _Filling, (list(self.items), limited)
 
-    def reach(self, index: int, reader: object) -> bool:
+    def reach(self, index: int, source: Step, reader: object) -> bool:
         """Whether there is a record at `index`, reading as far as it takes to know."""
         self.readers.add(reader)
         with self._lock:
             while index >= len(self.items) and self.limited is None:
-                self._read_one()
+                self._read_one(source)
         return index < len(self.items)
 
-    def _read_one(self) -> None:
+    def _read_one(self, source: Step) -> None:
         if self._pass is None:
             run = Run()
-            self._pass = self._source.stream(run, self.items[-1][1] if self.items else None), run
+            self._pass = source.stream(run, self.items[-1][1] if self.items else None), run
             self._finalize = weakref.finalize(self, run.close)
         items, run = self._pass
         try:
@@ -154,8 +152,7 @@ class _CacheReader:
 
 
 class StreamCache(_InMemory):
-    same_records = True
-    frames = 6
+    traits = Traits(same_records=True, keeps_positions=True, frames=6)
     _filling: _Filling
 
     def __init__(self, parent: Step) -> None:
@@ -173,7 +170,7 @@ class StreamCache(_InMemory):
         reader, index = _CacheReader(filling), state or 0
         run.hold(reader, lambda: reader)
         try:
-            while index < len(filling.items) or filling.reach(index, reader):
+            while index < len(filling.items) or filling.reach(index, self.inputs[0], reader):
                 index += 1
                 yield copied(filling.items[index - 1][0]), index
         finally:
@@ -183,4 +180,4 @@ class StreamCache(_InMemory):
         run.limited = bool(filling.limited)
 
     def clear(self) -> None:
-        self._filling = _Filling(self.inputs[0], [], None)
+        self._filling = _Filling([], None)

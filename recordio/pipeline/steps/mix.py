@@ -1,24 +1,20 @@
-"""`mix`: records drawn from several sources, by weight or in turn."""
+"""The steps of `mix`: records drawn from several sources, by weight or in turn."""
 
-import math
-import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, Literal, NamedTuple, cast, overload
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordio.arguments import one_of
-from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.chain import Chain, Stream, checked_seed, wrap
-from recordio.pipeline.constructors import steps_of
+from recordio.errors import InvalidError
 from recordio.pipeline.core.graph import rewritten, uses
-from recordio.pipeline.core.indexed import NEVER, IndexedStep, Reshuffle, Rows
+from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.routing import Route, Router
-from recordio.pipeline.core.step import Items, Run, Step, digest, step_value
-from recordio.pipeline.dataset import Dataset
+from recordio.pipeline.core.rows import NEVER, Reshuffle, Rows
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Caching, Items, Step, digest, replaced, step_value
+from recordio.pipeline.core.traits import Traits
 from recordio.pipeline.steps.concat import shared_spec
-from recordio.pipeline.steps.mix_labels import Label, labelled
 from recordio.pipeline.steps.mix_order import (
     WHOLE,
     Schedule,
@@ -28,13 +24,12 @@ from recordio.pipeline.steps.mix_order import (
     without,
 )
 from recordio.reading.source import Positions
-from recordio.records.field_path import checked_names
+from recordio.runtime.callers import warn
 
-MOST_SOURCES = 1000
 _DRAWS_AT_ONCE = 1024
 
 
-class _Recipe(NamedTuple):
+class MixRecipe(NamedTuple):
     names: tuple[str, ...]
     shares: Shares
     seed: int
@@ -48,7 +43,7 @@ class _Recipe(NamedTuple):
 
     def state_key(self, inputs: Sequence[Step]) -> str:
         """The weights are no part of it: a state holds them, for `changes` to judge."""
-        sources = [(step.fingerprint, getattr(step, "length", None)) for step in inputs]
+        sources = [(step.fingerprint, step.length) for step in inputs]
         return digest("mix", self.names, self.seed, self.stop, sources)
 
     def changes(self, saved: Shares) -> bool:
@@ -62,7 +57,9 @@ class _Recipe(NamedTuple):
 
     def endless(self, inputs: Sequence[Step]) -> bool:
         drawn = drawn_sources(self.shares, len(inputs))
-        return (any if self.stop == "all" else all)(inputs[source].endless for source in drawn)
+        return (any if self.stop == "all" else all)(
+            inputs[source].traits.endless for source in drawn
+        )
 
 
 class Period(NamedTuple):
@@ -89,12 +86,12 @@ class Mix(Router):
     """
 
     name = "mix"
+    traits = Traits(joins=True, random=True)
     reweighted = False
     """Whether the state last loaded over this mix was from a run that its positions don't match."""
 
-    def __init__(self, inputs: Sequence[IndexedStep], recipe: _Recipe) -> None:
-        super().__init__(*inputs, settings=recipe.settings)
-        self.endless = recipe.endless(inputs)
+    def __init__(self, inputs: Sequence[IndexedStep], recipe: MixRecipe) -> None:
+        super().__init__(*inputs, settings=recipe.settings, endless=recipe.endless(inputs))
         self.taken = (0,) * len(inputs)
         self.earlier: tuple[Period, ...] = ()
         self.recipe = recipe
@@ -171,7 +168,7 @@ class Mix(Router):
             taken = self._schedule(earlier[-1]).taken_at(index).tolist()
         # At the start of a run there is nothing to remember.
         kept = tuple(earlier) if any(taken) else ()
-        return IndexedStep.restore(self.replace(taken=tuple(taken), earlier=kept), index)
+        return IndexedStep.restore(replaced(self, taken=tuple(taken), earlier=kept), index)
 
     def spec(self) -> Any:
         return shared_spec(self.inputs)
@@ -181,10 +178,10 @@ class StreamMix(Step):
     """Makes the same draws as `Mix`, but learns that a source has ended by asking it."""
 
     name = "mix"
+    traits = Traits(joins=True, random=True)
 
-    def __init__(self, inputs: Sequence[Step], recipe: _Recipe) -> None:
-        super().__init__(*inputs, settings=recipe.settings)
-        self.endless = recipe.endless(inputs)
+    def __init__(self, inputs: Sequence[Step], recipe: MixRecipe) -> None:
+        super().__init__(*inputs, settings=recipe.settings, endless=recipe.endless(inputs))
         self.recipe = recipe
 
     @property
@@ -246,94 +243,19 @@ def with_shares(step: Step, saved: Iterator[Shares]) -> Step:
 
     def as_it_was(each: Step, inputs: tuple[Step, ...]) -> Step:
         if isinstance(each, Mix | StreamMix) and each.recipe.changes(earlier[each]):
-            each = each.replace(recipe=each.recipe._replace(shares=earlier[each]))
-        return each.replace(inputs=inputs)
+            each = replaced(each, recipe=each.recipe._replace(shares=earlier[each]))
+        return replaced(each, inputs=inputs)
 
     return rewritten(step, as_it_was)
 
 
-def _shares_of(names: tuple[str, ...], weights: Any) -> Shares:
-    if weights is None:
-        return None
-    if not isinstance(weights, Mapping):
-        raise InvalidTypeError(f"weights must be a dict of names to numbers, not {weights!r:.200}.")
-    if set(weights) != set(names):
-        raise InvalidError(f"The weights name {list(weights)}, but the sources are {list(names)}.")
-    for name, weight in weights.items():
-        if isinstance(weight, bool) or not isinstance(weight, numbers.Real):
-            raise InvalidTypeError(f"The weight of {name!r} must be a number, not {weight!r}.")
-        if weight < 0 or not math.isfinite(weight):
-            raise InvalidError(f"The weight of {name!r} must be finite and at least 0: {weight}.")
-    largest = max(map(float, weights.values()))
-    if not largest:
-        raise InvalidError("At least one weight must be above 0.")
-    scaled = [float(weights[name]) / largest for name in names]
-    total = math.fsum(scaled)
-    return tuple(max(round(weight / total * WHOLE), int(weight > 0)) for weight in scaled)
-
-
-@overload
-def mix(  # type: ignore[overload-overlap]
-    sources: Mapping[str, Dataset],
-    weights: Mapping[str, float] | None = None,
-    *,
-    seed: int = 0,
-    stop: Literal["first", "all"] = "first",
-    source_key: str | tuple[str, ...] | None = None,
-    fill: Mapping[Any, Any] | None = None,
-    reweight: bool = False,
-) -> Dataset: ...
-@overload
-def mix(
-    sources: Mapping[str, Dataset | Stream],
-    weights: Mapping[str, float] | None = None,
-    *,
-    seed: int = 0,
-    stop: Literal["first", "all"] = "first",
-    source_key: str | tuple[str, ...] | None = None,
-    fill: Mapping[Any, Any] | None = None,
-    reweight: bool = False,
-) -> Stream: ...
-def mix(
-    sources: Mapping[str, Dataset | Stream],
-    weights: Mapping[str, float] | None = None,
-    *,
-    seed: int = 0,
-    stop: Literal["first", "all"] = "first",
-    source_key: str | tuple[str, ...] | None = None,
-    fill: Mapping[Any, Any] | None = None,
-    reweight: bool = False,
-) -> Dataset | Stream:
-    """Draw records from named sources, each in its own order. A mix of datasets is a dataset.
-
-    Args:
-        sources: Datasets or streams, by name.
-        weights: Each source's share of the records, on any scale. Without them, they take turns.
-        seed: Fixes the order of weighted draws.
-        stop: End at the "first" draw that finds its source empty, or once "all" are empty.
-        source_key: A field to add to each record, with its source's name.
-        fill: A value for each field that some sources lack. "a/b" names a nested one.
-        reweight: Accept a state saved under other weights, and go on in each source from there.
-    """
-    if not isinstance(sources, Mapping) or not all(isinstance(name, str) for name in sources):
-        raise InvalidTypeError(f"mix() takes a dict of names to datasets, not {sources!r:.200}.")
-    for name, source in sources.items():
-        if not isinstance(source, Chain):
-            raise InvalidTypeError(
-                f"The source {name!r} is a {type(source).__name__}, not a dataset or a stream. "
-                "Make one with recordio.open(), recordio.source() or recordio.stream()."
-            )
-    if len(sources) > MOST_SOURCES:
-        raise InvalidError(f"mix() takes up to {MOST_SOURCES} sources, not {len(sources)}.")
-    if not isinstance(fill, Mapping | None):
-        raise InvalidTypeError(f"fill must be a dict of fields to values, not {fill!r:.200}.")
-    names, steps = tuple(sources), steps_of("mix()", sources.values())
-    stop = one_of("stop", stop, ("first", "all"))
-    recipe = _Recipe(names, _shares_of(names, weights), checked_seed(seed), stop, bool(reweight))
-    added = [*(fill or {}), *([] if source_key is None else [source_key])]
-    if added:
-        checked_names("source_key, and each key of fill,", added)
-        labels = (Label(name, source_key, fill or {}) for name in names)
-        steps = list(map(labelled, steps, labels))
-    make = Mix if all(isinstance(step, IndexedStep) for step in steps) else StreamMix
-    return cast(Dataset | Stream, wrap(make(steps, recipe), *sources.values()))
+def warn_if_reweighted(step: Step) -> None:
+    """A dataset never changes, so it can't follow a state that one of its iterators loaded."""
+    while len(step.inputs) == 1 and not isinstance(step, Mix | Caching):
+        step = step.inputs[0]
+    if isinstance(step, Mix) and step.reweighted:
+        warn(
+            "An iterator of this mix resumed a run that began under other weights. The dataset's "
+            "positions are those of a run with the new weights from the start. For the steps of "
+            "the resumed run, call locate(step) or read(steps) on that iterator."
+        )

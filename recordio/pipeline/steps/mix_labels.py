@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from recordio.errors import InvalidError
-from recordio.pipeline.core.indexed import IndexedStep, Rows
-from recordio.pipeline.core.step import Step, step_value
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.step import Step
+from recordio.pipeline.core.transform import Transform
 from recordio.pipeline.identity import Composed
 from recordio.pipeline.steps.map import Map, Mapper, StreamMap
 from recordio.pipeline.steps.map_function import MapFunction
@@ -16,9 +17,9 @@ from recordio.records.field_path import FieldName, FieldPath, path_in
 from recordio.records.kinds import describe
 
 
-class Label(Composed):
+class Label(Transform, Composed):
     def __init__(self, source: str, source_key: FieldName | None, fill: Mapping[Any, Any]) -> None:
-        self.__qualname__ = "Label"  # the origins of caches and views hold this name
+        super().__init__("Label")
         self._source = source
         self._source_key = source_key
         self._fill = dict(fill)
@@ -47,6 +48,11 @@ class Label(Composed):
                 changed = True
         return draft.record if changed else record
 
+    def on_batch(self, batch: Any, size: int) -> Any | None:
+        if not isinstance(batch, dict):
+            return None
+        return self(batch, lambda value: collate([value] * size, None, str))
+
     def _refuse(self, key: Any, holder: Any) -> NoReturn:
         raise InvalidError(
             f"mix() can add {key!r} only to a dict, and in the source {self._source!r} "
@@ -63,26 +69,6 @@ class Label(Composed):
         return True
 
 
-class _Labelled(Map):
-    """A map that can label a whole batch, so that the engine still collates."""
-
-    def __init__(self, parent: IndexedStep, label: Label) -> None:
-        super().__init__(parent, Mapper(MapFunction(label)))
-        self.collates = parent.collates
-        self._label = label
-
-    @step_value
-    def chunk(self) -> int:
-        return self.parent.chunk
-
-    def collate(self, rows: Rows, pad: Any) -> Any:
-        batch, count = self.parent.collate(rows, pad), len(rows.positions)
-        if not isinstance(batch, dict):
-            return None
-        return self._label(batch, lambda value: collate([value] * count, None, str))
-
-
 def labelled(step: Step, label: Label) -> Step:
-    if isinstance(step, IndexedStep):
-        return _Labelled(step, label)
-    return StreamMap(step, Mapper(MapFunction(label)))
+    mapper = Mapper(MapFunction(label))
+    return Map(step, mapper) if isinstance(step, IndexedStep) else StreamMap(step, mapper)

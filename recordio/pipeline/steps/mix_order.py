@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordio.pipeline.core.indexed import NEVER
 from recordio.pipeline.core.positions import permute
+from recordio.pipeline.core.rows import NEVER
 from recordio.reading.source import Positions
 
 # Weights become whole shares of this. Its many divisors keep everyday ratios exact, and its square

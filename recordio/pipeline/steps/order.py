@@ -6,25 +6,18 @@ from typing import Any, cast
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.pipeline.core.indexed import (
-    NEVER,
-    Chunks,
-    IndexedStep,
-    InPlace,
-    Reorder,
-    Reshuffle,
-    Rows,
-    as_rows,
-)
+from recordio.pipeline.core.indexed import IndexedStep, InPlace, Reorder
 from recordio.pipeline.core.positions import permute
+from recordio.pipeline.core.rows import NEVER, Chunks, Reshuffle, Rows, as_rows
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.specs import spec_of
-from recordio.pipeline.core.step import Run, Step, step_value
+from recordio.pipeline.core.step import Step, is_endless, step_value
 from recordio.reading.source import Positions
 from recordio.splits.planner import FileInstruction
 
 
 def require_end(step: Step, call: str) -> None:
-    if step.endless and getattr(step, "length", None) is None:
+    if is_endless(step):
         raise InvalidError(
             f"{call} needs an end, and this repeats for ever. Use it before repeat(), "
             "or give repeat() a count."
@@ -37,17 +30,19 @@ class Select(Reorder):
     name = "select"
 
     def __init__(self, parent: IndexedStep, key: slice | Positions) -> None:
-        self._shortens = False
+        is_slice = isinstance(key, slice)
+        self._key = key
+        self._shortens = splices = False
         """Whether `parent` and `move` may reach past the input, to what that is a slice of."""
         if isinstance(key, slice):
             # A limit shares its input's states, and `Windows` reorders its input through `[:]`.
-            self._shortens = (key.step or 1) > 0 and self.name == "select" and key != slice(None)
-            self.splices = self._shortens and key.step in (None, 1) and not parent.endless
-            super().__init__(parent, key.start, key.stop, key.step)
+            self._shortens = (key.step or 1) > 0 and type(self) is Select and key != slice(None)
+            splices = self._shortens and key.step in (None, 1) and not parent.traits.endless
+            settings = [key.start, key.stop, key.step]
         else:
-            super().__init__(parent, hashlib.sha256(key.astype("<i8").data).hexdigest()[:32])
-        self._key = key
-        self.endless = parent.endless and isinstance(key, slice) and key.stop is None
+            settings = [hashlib.sha256(key.astype("<i8").data).hexdigest()[:32]]
+        endless = parent.traits.endless and is_slice and settings[1] is None
+        super().__init__(parent, *settings, splices=splices, endless=endless)
 
     @step_value
     def _reach(self) -> tuple[IndexedStep, range | Positions]:
@@ -56,7 +51,7 @@ class Select(Reorder):
         if not isinstance(self._key, slice):
             return parent, self._key
         picked = range(parent.end)
-        if self._shortens and isinstance(parent, Select) and parent.splices:
+        if self._shortens and isinstance(parent, Select) and parent.traits.splices:
             parent, inner = parent._reach
             assert isinstance(inner, range)
             picked = inner
@@ -77,7 +72,7 @@ class Select(Reorder):
 
     @step_value
     def length(self) -> int | None:
-        return None if self.endless and self.parent.length is None else len(self.picked)
+        return None if self.traits.endless and self.parent.length is None else len(self.picked)
 
     @property
     def boundaries(self) -> Positions:
@@ -137,6 +132,7 @@ class Limit(Select, InPlace):
     """The first records. Unlike a slice, it shares its input's states."""
 
     name = "limit"
+    traits = Select.traits._replace(keeps_positions=True)
 
     def __init__(self, parent: IndexedStep, count: int) -> None:
         super().__init__(parent, slice(count))
@@ -153,6 +149,7 @@ class Limit(Select, InPlace):
 
 class Shuffle(Reorder):
     name = "shuffle"
+    traits = Reorder.traits._replace(random=True)
 
     def __init__(self, parent: IndexedStep, seed: int) -> None:
         require_end(parent, "shuffle()")

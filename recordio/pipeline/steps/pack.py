@@ -11,7 +11,8 @@ from typing import Any
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError
-from recordio.pipeline.core.step import Items, Run, Step, digest
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Items, Step, digest
 from recordio.pipeline.steps.batch import Collator
 from recordio.pipeline.steps.mix import shares_within, with_shares
 from recordio.pipeline.steps.pack_rows import Array, RowMaker
@@ -43,14 +44,16 @@ class Pack(Step):
         self._names = None if fields is None else checked_names("fields", fields)
         self._pad = Collator(pad, None).pad or 0
         settings = (self._length, self._names, method, self._bins)
-        super().__init__(parent, settings=settings if self._fits else settings[:-1])
-        self.batched = False
+        super().__init__(parent, settings=settings if self._fits else settings[:-1], batched=False)
+
+    def ingredients(self) -> dict[str, Any]:
+        return {"pad=": self._pad}
 
     @property
     def state_key(self) -> str:
         # Batches share states across sizes, but a place within a record suits only one size.
         parent = self.inputs[0]
-        key = parent.fingerprint if parent.batched else parent.state_key
+        key = parent.fingerprint if parent.traits.batched else parent.state_key
         return digest(self.name, self.settings, key)
 
     def stream(self, run: Run, state: Any) -> Items:

@@ -1,20 +1,19 @@
-"""The function that `rename` maps."""
+"""The transform of `rename`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any
 
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.core.specs import spec_of
-from recordio.pipeline.core.step import Step
+from recordio.pipeline.core.transform import Transform
 from recordio.records.drafts import Draft
 from recordio.records.field_path import FieldPath, is_free, path_in, path_of, path_text, why_absent
 from recordio.records.kinds import describe
 
 
-class Renamer:
+class Renamer(Transform):
     """Fields that aren't named stay where they are, and the input is never changed."""
 
     def __init__(self, names: Mapping[Any, Any] | Sequence[Any]) -> None:
@@ -25,7 +24,7 @@ class Renamer:
         self._arity = None if isinstance(names, Mapping) else len(names)
         moves = names.items() if isinstance(names, Mapping) else enumerate(names)
         self._moves = [(old, None if new is None else path_of(new)) for old, new in moves]
-        self.__qualname__ = f"rename({names!r})"
+        super().__init__(f"rename({names!r})")
         targets = [new for _, new in self._moves if new is not None]
         within = Counter(new[:depth] for new in targets for depth in range(len(new) + 1))
         for new in targets:
@@ -52,8 +51,7 @@ class Renamer:
             renamed.set(new, value)
         return renamed.record
 
-    def on_batch(self, batch: Any) -> Any | None:
-        """The batch of the renamed records; None where only the records can tell."""
+    def on_batch(self, batch: Any, size: int) -> Any | None:
         try:
             for old, _ in self._moves:
                 inner = batch
@@ -65,9 +63,9 @@ class Renamer:
         except InvalidError:
             return None
 
-    def spec_after(self, parent: Step) -> Any:
+    def spec(self, input_spec: Callable[[], Any]) -> Any:
         try:
-            return self(spec_of(parent))
+            return self(input_spec())
         except InvalidError:
             return None  # The name reaches inside a Field, so only a sample can tell.
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.pipeline.core.indexed import NEVER, IndexedStep, Reorder, Rows
+from recordio.pipeline.core.indexed import IndexedStep, Reorder
 from recordio.pipeline.core.positions import wrap_around
 from recordio.pipeline.core.routing import Route, Router
+from recordio.pipeline.core.rows import NEVER, Rows
 from recordio.pipeline.core.step import digest, step_value
 
 
@@ -21,11 +22,13 @@ def inner_epoch(outer: Any, count: int | None, turn: Any) -> Any:
 
 class Repeat(Reorder):
     name = "repeat"
+    traits = Reorder.traits._replace(keeps_positions=True)
 
     def __init__(self, parent: IndexedStep, count: int | None) -> None:
-        super().__init__(parent, count)
+        super().__init__(
+            parent, count, endless=count is None or (parent.traits.endless and count > 0)
+        )
         self._count = count
-        self.endless = count is None or (parent.endless and count > 0)
 
     @step_value
     def length(self) -> int | None:
@@ -40,19 +43,19 @@ class Repeat(Reorder):
     @property
     def state_key(self) -> str:
         # A run may be resumed with more epochs than it began with.
-        if self.batched:
+        if self.traits.batched:
             return digest(self.name, self.parent.state_key)
         return digest(self.name, self.parent.fingerprint, self.parent.length)
 
     def save(self, index: int) -> Any:
-        if not self.batched:
+        if not self.traits.batched:
             return index
         # A count of batches would mean another place under another batch size.
         turn, inner = divmod(index, self.parent.end or 1)
         return turn, self.parent.save(inner)
 
     def restore(self, state: Any) -> tuple[IndexedStep, int]:
-        if not self.batched:
+        if not self.traits.batched:
             return super().restore(state)
         turn, inner = state
         rest, index = self.parent.restore(inner)

@@ -7,11 +7,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from recordio.errors import InvalidError, InvalidTypeError
+from recordio.errors import InvalidError, InvalidTypeError, from_user
 from recordio.pipeline.core.endless_skips import MANY_DROPPED, warn_of_dropping
-from recordio.pipeline.core.indexed import IndexedStep, Rows, name_record
-from recordio.pipeline.core.skipping import from_user
-from recordio.pipeline.core.step import Items, Run, Step, digest, function_name
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Rows, name_record
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import Items, Step, digest, function_name
+from recordio.pipeline.core.traits import Traits
 from recordio.pipeline.steps.repeat import inner_epoch
 
 
@@ -40,6 +42,9 @@ class Generated(Step):
         super().__init__(settings=(function_name("A stream's source", function),))
         self._function = function
 
+    def ingredients(self) -> dict[str, Any]:
+        return {"function": self._function}
+
     def stream(self, run: Run, state: Any) -> Items:
         done = state or 0
         records = replayed(self._function(), done, self.settings[0])
@@ -50,7 +55,7 @@ class Generated(Step):
 class Passing(Step):
     """A step whose state is its input's."""
 
-    same_records = True
+    traits = Traits(same_records=True, frames=1)
 
     @property
     def state_key(self) -> str:
@@ -60,7 +65,14 @@ class Passing(Step):
 
 class Filter(Passing):
     name = "filter"
-    frames = 1
+    traits = Passing.traits._replace(
+        no_positions=(
+            "filter() made this a stream.",
+            "put it before filter()",
+            "use where() in place of filter()",
+            "store the stream first with cache(path)",
+        )
+    )
 
     def __init__(self, parent: Step, predicate: Callable[[Any], Any]) -> None:
         super().__init__(parent, settings=(function_name("predicate", predicate),))
@@ -75,7 +87,7 @@ class Filter(Passing):
     def _of_dataset(self, parent: IndexedStep, run: Run, state: Any) -> Items:
         node, start = (parent, 0) if state is None else parent.restore(state)
         predicate, save = self._predicate, node.save
-        kept, watching = start, self.endless
+        kept, watching = start, self.traits.endless
         for first, records in node.scan(run, range(start, node.end)):
             if watching and first - kept >= MANY_DROPPED:
                 watching = False
@@ -95,7 +107,7 @@ class Filter(Passing):
         for index, item in enumerate(parent.stream(run, state)):
             try:
                 if not predicate(item[0]):
-                    if index - kept == MANY_DROPPED and self.endless:
+                    if index - kept == MANY_DROPPED and self.traits.endless:
                         warn_of_dropping(f"filter({self.settings[0]})")
                     continue
             except Exception as error:
@@ -105,6 +117,9 @@ class Filter(Passing):
             kept = index
             yield item
 
+    def ingredients(self) -> dict[str, Any]:
+        return {"predicate": self._predicate}
+
     def _blame(self, caught: Exception, record: str) -> NoReturn:
         error = from_user(caught)
         error.add_note(f"In filter({self.settings[0]}), on {record}.")
@@ -113,13 +128,11 @@ class Filter(Passing):
 
 class TimeLimit(Passing):
     name = "time_limit"
-    frames = 1
-    one_to_one = True
+    traits = Passing.traits._replace(one_to_one=True)
 
     def __init__(self, parent: Step, seconds: float) -> None:
-        super().__init__(parent)
+        super().__init__(parent, endless=False)
         self._seconds = seconds
-        self.endless = False
 
     def stream(self, run: Run, state: Any) -> Items:
         deadline = time.monotonic() + self._seconds
@@ -135,13 +148,10 @@ class TimeLimit(Passing):
 
 class StreamLimit(Step):
     name = "limit"
-    frames = 1
-    one_to_one = True
-    same_records = True
+    traits = Traits(same_records=True, one_to_one=True, keeps_positions=True, frames=1)
 
     def __init__(self, parent: Step, count: int) -> None:
-        super().__init__(parent, settings=(count,))
-        self.endless = False
+        super().__init__(parent, settings=(count,), endless=False)
 
     @property
     def state_key(self) -> str:
@@ -162,8 +172,7 @@ class StreamLimit(Step):
 
 class Stride(Step):
     name = "shard"
-    frames = 1
-    same_records = True
+    traits = Traits(same_records=True, frames=1)
 
     def __init__(self, parent: Step, key: slice) -> None:
         super().__init__(parent, settings=(key.step, key.start))
@@ -177,13 +186,11 @@ class Stride(Step):
 
 class StreamRepeat(Step):
     name = "repeat"
-    frames = 1
-    one_to_one = True
-    same_records = True
+    traits = Traits(same_records=True, one_to_one=True, keeps_positions=True, frames=1)
 
     def __init__(self, parent: Step, count: int | None) -> None:
-        super().__init__(parent, settings=(count,))
-        self.endless = count is None or (parent.endless and count > 0)
+        endless = count is None or (parent.traits.endless and count > 0)
+        super().__init__(parent, settings=(count,), endless=endless)
 
     @property
     def state_key(self) -> str:
@@ -208,13 +215,15 @@ class FlatMap(Step):
     """Resumes by expanding one record again."""
 
     name = "flat_map"
-    frames = 1
+    traits = Traits(frames=1)
 
     def __init__(self, parent: Step, function: Callable[[Any], Iterable[Any]]) -> None:
-        super().__init__(parent, settings=(function_name("fn", function),))
+        super().__init__(parent, settings=(function_name("fn", function),), batched=False)
         self._function = function
         self._origin: str = self.settings[0]
-        self.batched = False
+
+    def ingredients(self) -> dict[str, Any]:
+        return {"fn": self._function}
 
     def stream(self, run: Run, state: Any) -> Items:
         before, position, done = state or (None, 0, 0)
@@ -231,5 +240,5 @@ class FlatMap(Step):
                 raise error from error.__cause__
             before, position, done = after, position + 1, 0
             empty = 0 if count else empty + 1
-            if empty == MANY_DROPPED and self.endless:
+            if empty == MANY_DROPPED and self.traits.endless:
                 warn_of_dropping(f"{self.name}()")

@@ -19,6 +19,9 @@ class Unbatch(FlatMap):
         super().__init__(parent, _RowsOf(parent))
         self.settings, self._origin = (), "a batch"
 
+    def ingredients(self) -> dict[str, Any]:
+        return {}
+
     def __repr__(self) -> str:
         return f"{self._shown_inputs()[0]}.unbatch()"
 
@@ -27,9 +30,9 @@ class _RowsOf:
     """A list is a column, but straight after `batch` it may be a record's list, of columns."""
 
     def __init__(self, parent: Step) -> None:
-        while parent.same_records:
+        while parent.traits.same_records:
             parent = parent.inputs[0]
-        self._lists_nest: bool = getattr(parent, "keeps_nesting", False)
+        self._lists_nest = parent.traits.keeps_nesting
 
     def __call__(self, batch: Any) -> Iterator[Any]:
         return map(row_reader(batch, self._lists_nest), range(row_count(batch, self._lists_nest)))

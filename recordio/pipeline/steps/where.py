@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.pipeline.core.cautions import warn
 from recordio.pipeline.core.indexed import IndexedStep
-from recordio.pipeline.core.ingredients import identity_of_steps
 from recordio.pipeline.core.positions import positions_of
-from recordio.pipeline.core.step import Run, digest, function_name
+from recordio.pipeline.core.run import Run
+from recordio.pipeline.core.step import digest, function_name
 from recordio.pipeline.sources.stored import Stored
 from recordio.pipeline.steps.derived import DerivedDataset, origin_of, records_of
+from recordio.pipeline.steps.ingredients import identity_of_steps
 from recordio.pipeline.steps.map import Map, Mapper
 from recordio.pipeline.steps.map_function import MapFunction
 from recordio.reading.source import Positions
+from recordio.runtime.callers import warn
 
 _POSITIONS_PER_RECORD = 1 << 20
 

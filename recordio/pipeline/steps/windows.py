@@ -8,16 +8,11 @@ import numpy as np
 
 from recordio.arguments import whole_number
 from recordio.errors import InvalidError, InvalidTypeError
-from recordio.pipeline.core.indexed import (
-    Fetched,
-    IndexedStep,
-    Pending,
-    Reshuffle,
-    Rows,
-    name_record,
-)
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Fetched, Pending, Reshuffle, Rows, name_record
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.skipping import Failure
-from recordio.pipeline.core.step import Run, Step, digest, step_value
+from recordio.pipeline.core.step import Step, digest, step_value
 from recordio.pipeline.steps.memory_cache import copied
 from recordio.pipeline.steps.order import Select, require_end
 from recordio.pipeline.steps.streams import FlatMap
@@ -58,6 +53,9 @@ class Cutter:
         self._pad = pad
         self._mask_path = mask_path
         self.settings = (self._names, self.size, self.stride, self._drop)
+
+    def ingredients(self) -> dict[str, Any]:
+        return {"pad=": self._pad, "mask_key=": self._mask_path}
 
     def steps_in(self, episode: Any) -> int:
         fields = {name: field_at(episode, path_in(episode, name)) for name in self._names}
@@ -243,6 +241,9 @@ class Windows(IndexedStep):
             )
         return steps
 
+    def ingredients(self) -> dict[str, Any]:
+        return self._cutter.ingredients()
+
     def locate(self, row: Rows) -> Any:
         return self.inputs[0].locate(self._find(row)[0])
 
@@ -266,4 +267,7 @@ class StreamWindows(FlatMap):
         if lengths is not None:
             raise InvalidError("A stream's episodes are cut as they come, so it takes no lengths=.")
         super().__init__(parent, cutter)
-        self.settings = cutter.settings
+        self.settings, self._cutter = cutter.settings, cutter
+
+    def ingredients(self) -> dict[str, Any]:
+        return self._cutter.ingredients()

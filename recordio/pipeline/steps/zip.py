@@ -8,11 +8,14 @@ import numpy as np
 
 from recordio.errors import InvalidError
 from recordio.pipeline.core.endless_skips import MANY_DROPPED, warn_of_dropping
-from recordio.pipeline.core.indexed import Fetched, IndexedStep, Pending, Rows
+from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.rows import Fetched, Pending, Rows
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.skipping import Failure
 from recordio.pipeline.core.specs import spec_of
-from recordio.pipeline.core.step import Items, Run, Step, step_value
-from recordio.pipeline.steps.zip_gaps import GAP, may_skip, untraceable, with_gaps
+from recordio.pipeline.core.step import Items, Step, step_value
+from recordio.pipeline.core.traits import Traits
+from recordio.pipeline.steps.zip_gaps import GAP, KeepsGaps, may_skip, untraceable, with_gaps
 from recordio.reading.source import Positions
 
 Names = tuple[str, ...]
@@ -28,11 +31,12 @@ def _label(names: Names, index: int) -> str:
 
 class Zip(IndexedStep):
     name = "zip"
+    traits = Traits(keeps_positions=True)
 
     def __init__(self, inputs: Sequence[IndexedStep], names: Names, strict: bool) -> None:
-        super().__init__(*inputs, settings=names)
-        self.collates = all(node.collates for node in inputs)
-        self.endless = all(node.endless for node in inputs)
+        collates = all(node.traits.collates for node in inputs)
+        endless = all(node.traits.endless for node in inputs)
+        super().__init__(*inputs, settings=names, collates=collates, endless=endless)
         if strict and len({node.length for node in inputs}) > 1:
             lengths = (
                 f"{_label(names, index)} has {'no end' if node.length is None else node.length}"
@@ -86,12 +90,14 @@ class Zip(IndexedStep):
         return _joined(self.settings, map(spec_of, self.inputs))
 
 
-class StreamZip(Step):
+class StreamZip(KeepsGaps):
     name = "zip"
+    traits = Traits(keeps_positions=True)
 
     def __init__(self, inputs: Sequence[Step], names: Names, strict: bool) -> None:
-        super().__init__(*inputs, settings=names)
-        self.endless = all(step.endless for step in inputs)
+        super().__init__(
+            *inputs, settings=names, endless=all(step.traits.endless for step in inputs)
+        )
         self._strict = strict
 
     def stream(self, run: Run, state: Any) -> Items:
@@ -118,7 +124,7 @@ class StreamZip(Step):
             if item is not GAP:
                 dropped = 0
                 yield item
-            elif (dropped := dropped + 1) == MANY_DROPPED and self.endless:
+            elif (dropped := dropped + 1) == MANY_DROPPED and self.traits.endless:
                 warn_of_dropping("zip()")
 
     def _rows(self, run: Run, state: Any, gapped: bool) -> Items:

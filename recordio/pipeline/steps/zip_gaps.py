@@ -6,16 +6,28 @@ from typing import Any
 
 from recordio.pipeline.core.graph import downwards
 from recordio.pipeline.core.indexed import IndexedStep
+from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.skipping import SkipLog
-from recordio.pipeline.core.step import Items, Run, Step
+from recordio.pipeline.core.step import Items, Step, replaced
 from recordio.pipeline.steps.map import StreamMap
 
 GAP: tuple[Any, Any] = (object(), None)
 """The item that stands for a skipped record. No state is ever saved at one."""
 
 
+class KeepsGaps(Step):
+    """A stream with several inputs that can tell where records were skipped."""
+
+    def with_gaps(self, run: Run, state: Any) -> Items:
+        raise NotImplementedError
+
+
 def may_skip(step: Step) -> bool:
-    return step.lossy if isinstance(step, IndexedStep) else any(s.skip_log for s in step.walk())
+    return (
+        step.traits.lossy
+        if isinstance(step, IndexedStep)
+        else any(s.skip_log for s in downwards(step))
+    )
 
 
 def with_gaps(step: Step, run: Run, state: Any) -> Items:
@@ -24,21 +36,20 @@ def with_gaps(step: Step, run: Run, state: Any) -> Items:
         return step.stream(run, state)
     if isinstance(step, IndexedStep):
         return _of_dataset(step, run, state)
-    if step.one_to_one:
+    if step.traits.one_to_one:
         return _passed_on(step, run, state)
-    items: Items = getattr(step, "with_gaps", step.stream)(run, state)
-    return items
+    return (step.with_gaps if isinstance(step, KeepsGaps) else step.stream)(run, state)
 
 
 def untraceable(step: Step) -> list[SkipLog]:
     """The logs of the records that leave no gap, since a step such as `filter` comes after them."""
 
     def traces(step: Step) -> bool:
-        return step.one_to_one or hasattr(step, "with_gaps")
+        return step.traits.one_to_one or isinstance(step, KeepsGaps)
 
     ends = downwards(step, lambda above: above.inputs if traces(above) else ())
     hiding = (end for end in ends if not traces(end) and not isinstance(end, IndexedStep))
-    return [inner.skip_log for end in hiding for inner in end.walk() if inner.skip_log]
+    return [inner.skip_log for end in hiding for inner in downwards(end) if inner.skip_log]
 
 
 def _of_dataset(node: IndexedStep, run: Run, state: Any) -> Items:
@@ -69,7 +80,7 @@ class _Tap(Step):
 def _passed_on(step: Step, run: Run, state: Any) -> Items:
     """The step may read ahead, so the places wait in a queue until their records come out."""
     places: deque[bool] = deque()
-    tapped = step.replace(inputs=tuple(_Tap(inner, places) for inner in step.inputs))
+    tapped = replaced(step, inputs=tuple(_Tap(inner, places) for inner in step.inputs))
     maps = isinstance(step, StreamMap)
     taken = state[1] if maps and state else 0
     for item in tapped.stream(run, state):

@@ -8,13 +8,11 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from recordio.errors import InvalidError
-from recordio.pipeline.core.skipping import from_user
-from recordio.pipeline.core.step import Threaded, grace_left, within_grace
-from recordio.pipeline.steps.map_function import Call, MapFunction, Worker
+from recordio.errors import InvalidError, from_user
+from recordio.runtime.grace import Threaded, grace_left, within_grace
 from recordio.runtime.threads import Daemon, Outcome, until_none
 
-Work = Callable[[Callable[[list[Call]], list[Any]]], Any]
+Work = Callable[[Any], Any]
 """What to do with a worker, on its thread."""
 
 
@@ -23,8 +21,10 @@ class _PoolJob(Outcome[Any]):
 
 
 class Pool(Threaded):
-    def __init__(self, task: MapFunction, size: int, in_processes: bool) -> None:
-        self._task = task
+    """`make_worker` gives an object with `close`, and also `kill` if it is `in_processes`."""
+
+    def __init__(self, make_worker: Callable[[], Any], size: int, in_processes: bool) -> None:
+        self._make_worker = make_worker
         self._size = size
         self._in_processes = in_processes
         self._lock = threading.RLock()
@@ -51,10 +51,8 @@ class Pool(Threaded):
         self._children, served = [], 0
         try:
             if self._in_processes:
-                from recordio.pipeline.steps.map_process import ChildWorker
-
-                # All before any thread, since forking is safest with none running.
-                self._children.extend(ChildWorker(self._task) for _ in range(self._size))
+                # Start them all before any thread, since forking is safest with none running.
+                self._children.extend(self._make_worker() for _ in range(self._size))
             for child in self._children or [None] * self._size:
                 thread = Daemon("recordio-map", self._serve, jobs, child)
                 self._threads.append(thread)
@@ -70,7 +68,7 @@ class Pool(Threaded):
 
     def _serve(self, jobs: "SimpleQueue[tuple[_PoolJob, Work] | None]", child: Any) -> None:
         worker: Outcome[Any] = Outcome()
-        worker.take_from(lambda: child or Worker(self._task))
+        worker.take_from(lambda: child or self._make_worker())
         for job, work in until_none(jobs):
             job.begun = True
             job.take_from(self._do, work, worker)

@@ -1,0 +1,86 @@
+"""What the author of a step or a transform can count on."""
+
+import ast
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import recordio
+from recordio import engine
+from recordio.pipeline.core.indexed import IndexedStep, Reorder
+from recordio.pipeline.core.step import Step
+from recordio.pipeline.core.transform import Transform
+
+
+def test_the_contract_has_at_most_25_members():
+    members = {*dir(IndexedStep), *vars(IndexedStep()), *Step.__annotations__}
+    assert len([name for name in members if not name.startswith("_")]) <= 25
+
+
+def test_no_code_probes_a_step_for_a_member_or_a_name():
+    steps = {"step", "node", "each", "inner", "parent"}
+    probes = []
+    for path in (Path(recordio.__file__).parent / "pipeline").rglob("*.py"):
+        for part in ast.walk(ast.parse(path.read_text())):
+            match part:
+                case ast.Call(ast.Name("getattr" | "hasattr"), [ast.Name(of), ast.Constant(), *_]):
+                    probes += [(path.name, part.lineno)] * (of in steps)
+                case ast.Compare(ast.Attribute(ast.Name(of), "name")):
+                    probes += [(path.name, part.lineno)] * (of in steps)
+    assert not probes
+
+
+class Rotate(Reorder):
+    """The step that docs/architecture.md describes."""
+
+    name = "rotate"
+
+    def move(self, rows):
+        return rows.moved((rows.positions + self.settings[0]) % self.end)
+
+
+def test_a_step_that_only_moves_positions_gets_the_rest(tmp_path):
+    recordio.write(tmp_path, range(6), shard_records=4)
+    rotated = recordio.Dataset(Rotate(recordio.open(tmp_path)._step, 2))
+    assert list(rotated) == [2, 3, 4, 5, 0, 1]
+    assert rotated.locate(2).record == 0
+    first = iter(rotated.distribute(2, rank=1, world_size=2))
+    assert next(first)[0].tolist() == [3]
+    resumed = iter(rotated.distribute(4))
+    resumed.load_state_dict(first.state_dict())
+    assert next(resumed)[0].tolist() == [4, 5, 0, 1]
+
+
+class Doubled(Transform):
+    def __init__(self):
+        super().__init__("doubled")
+        self.records = 0
+
+    def __call__(self, record):
+        self.records += 1
+        return {"x": 2 * record["x"]}
+
+
+class DoubledInBatches(Doubled):
+    def on_batch(self, batch, size):
+        return {"x": 2 * batch["x"]} if size == 4 else None
+
+    def spec(self, input_spec):
+        return input_spec()
+
+
+@pytest.mark.skipif(not engine.COMPILED, reason="only the compiled engine collates")
+@pytest.mark.parametrize(("kind", "one_by_one"), [(Doubled, 10), (DoubledInBatches, 2)])
+def test_a_transform_with_a_batch_function_keeps_the_engines_batches(kind, one_by_one, tmp_path):
+    recordio.write(tmp_path, ({"x": n} for n in range(10)))
+    batches = recordio.open(tmp_path).map(transform := kind()).batch(4)
+    assert np.concatenate([batch["x"] for batch in batches]).tolist() == list(range(0, 20, 2))
+    assert transform.records == one_by_one
+
+
+def test_a_transform_gives_its_name_and_spec_without_being_called():
+    mapped = recordio.source([{"x": 1}]).map(transform := DoubledInBatches())
+    assert repr(mapped).endswith(".map('doubled')>")
+    assert mapped.spec == {"x": recordio.Field(np.int64)}
+    assert transform.records == 0
