@@ -38,8 +38,8 @@ def foreign_format(path: str, options: Mapping[str, Any]) -> str | None:
     """The format of what `convert` reads and `open` doesn't. None for anything else."""
     if is_url(path):
         return None
-    from recordio.conversion import detection
-    from recordio.conversion.formats import array_record, folder
+    from recordio.formats import array_record, folder
+    from recordio.formats.planning import detection
 
     try:
         (first, name), *_ = detection.formats_of([path], options["format"])

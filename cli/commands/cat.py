@@ -46,6 +46,6 @@ def run(
         )
         show(map(json_line, islice(dataset, limit)))
     else:
-        from recordio.conversion import read_source
+        from recordio.formats.planning.sources import read_source
 
         show(map(json_line, read_source(path, split, limit, **options)))

@@ -36,7 +36,7 @@ def run(
     from ..routing import foreign_format, is_plain_dataset
 
     if not is_plain_dataset(path, options) and (name := foreign_format(path, options)):
-        from recordio.conversion.survey import survey_source
+        from recordio.formats.planning.survey import survey_source
 
         report = survey_source(path, name, **options)
     elif any((format, types, delimiter, decimal, names, skip_lines, columns, codec)):

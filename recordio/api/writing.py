@@ -1,7 +1,7 @@
 """`write`, which also takes the tables of other libraries. It imports none that isn't in use."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol
 
 from recordio.errors import InvalidTypeError
@@ -9,9 +9,6 @@ from recordio.ondisk.documents import checked_metadata
 from recordio.storage.paths import Path
 from recordio.writing import iterables
 from recordio.writing.options import Mode
-
-_BATCH_BYTES = 4 << 20
-_MOST_ROWS = 4096
 
 
 class ArrowStream(Protocol):
@@ -51,7 +48,7 @@ def write(
             "recordio.write(path, splits[name], split=name)."
         )
     if _is_instance(records, "datasets", "Dataset", "IterableDataset"):
-        from recordio.integrations.huggingface import metadata_of, records_of
+        from recordio.formats.huggingface import metadata_of, records_of
 
         if found := metadata_of(records):
             metadata = {**found, **checked_metadata(metadata)}
@@ -84,7 +81,7 @@ def _is_instance(value: Any, module: str, *names: str) -> bool:
 
 
 def _stream_records(table: Any) -> Iterable[Any]:
-    from recordio.records.arrow import to_records
+    from recordio.records.arrow import slices, to_records
     from recordio.records.arrow_types import pa
 
     if hasattr(type(table), "dtype"):  # one column of pandas or Polars, which iterates its values
@@ -101,9 +98,3 @@ def _stream_records(table: Any) -> Iterable[Any]:
     kept = [n for n, name in enumerate(batches.schema.names) if name not in labels]
     pieces = (piece for batch in batches for piece in slices(batch.select(kept)))
     return (row for piece in pieces for row in to_records(piece))
-
-
-def slices(table: Any) -> Iterator[Any]:
-    """Pieces of a table or a batch, each small enough to hold as Python objects."""
-    rows = max(1, min(_MOST_ROWS, table.num_rows * _BATCH_BYTES // max(table.nbytes, 1)))
-    return (table.slice(start, rows) for start in range(0, table.num_rows, rows))

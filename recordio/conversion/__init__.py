@@ -1,11 +1,10 @@
 """Converting between recordio and the formats that data already comes in.
 
-A source is planned into pieces (`sources`, `formats`), pieces are grouped into numbered parts
+A source is planned into pieces (`formats.planning`), pieces are grouped into numbered parts
 (`parts`), and a runner (`workers`) writes each part as an independent task (`importing`,
 `exporting`). Nothing shows at the destination until one last rename.
 """
 
 from recordio.conversion.converting import convert
-from recordio.conversion.sources import read_source
 
-__all__ = ["convert", "read_source"]
+__all__ = ["convert"]

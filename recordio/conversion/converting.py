@@ -8,15 +8,16 @@ from functools import partial
 from typing import Any, Literal
 
 from recordio.arguments import byte_size, one_of, whole_number
-from recordio.conversion import destinations, detection, files
+from recordio.conversion import destinations
 from recordio.conversion.exporting import TARGETS
 from recordio.conversion.importing import Output
-from recordio.conversion.options import FieldType, Format, SourceOptions
-from recordio.conversion.pieces import Runner, SourceRequest
 from recordio.conversion.progress import Display, terminal_display
-from recordio.conversion.sources import is_selection, plan_sources
 from recordio.conversion.workers import LocalRunner
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.formats.planning import detection, files
+from recordio.formats.planning.options import FieldType, Format, SourceOptions
+from recordio.formats.planning.pieces import Runner, SourceRequest
+from recordio.formats.planning.sources import is_selection, plan_sources
 from recordio.ondisk.documents import checked_metadata
 from recordio.ondisk.names import SHARD_SUFFIX
 from recordio.pipeline.chain import checked_seed

@@ -11,10 +11,7 @@ from typing import Any
 
 from recordio.api.opening import info
 from recordio.conversion import exporting, importing, parts
-from recordio.conversion.files import SourceError
 from recordio.conversion.importing import Output
-from recordio.conversion.pieces import Runner, Source, SourceRequest
-from recordio.conversion.sources import only_split
 from recordio.conversion.workspace import (
     BAD_INPUT,
     holds_dataset,
@@ -23,6 +20,9 @@ from recordio.conversion.workspace import (
     workspace,
 )
 from recordio.errors import Error, ExistsError, InvalidError, NotFoundError, storage_errors
+from recordio.formats.planning.files import SourceError
+from recordio.formats.planning.pieces import Runner, Source, SourceRequest
+from recordio.formats.planning.sources import only_split
 from recordio.ondisk.index import INDEX_NAME
 from recordio.ondisk.names import check_split_name
 from recordio.storage import durable

@@ -12,10 +12,10 @@ from typing import IO, Any
 
 from recordio import progress
 from recordio.conversion import parts
-from recordio.conversion.files import SourceError
 from recordio.conversion.parts import Part, PartReader
-from recordio.conversion.pieces import Piece, Runner
 from recordio.errors import InvalidTypeError, import_extra, storage_errors
+from recordio.formats.planning.files import SourceError
+from recordio.formats.planning.pieces import Piece, Runner
 from recordio.records.json_forms import as_json
 from recordio.storage import durable
 

@@ -7,16 +7,16 @@ from functools import partial
 from typing import Any
 
 from recordio.conversion import parts
-from recordio.conversion.formats import dataset
 from recordio.conversion.mixed_types import TypeWatch
-from recordio.conversion.options import SourceOptions
 from recordio.conversion.parts import Part, PartReader
-from recordio.conversion.pieces import Runner, Source, SourceRequest
 from recordio.conversion.workspace import holds_dataset
+from recordio.formats.planning import dataset
+from recordio.formats.planning.options import SourceOptions
+from recordio.formats.planning.pieces import Runner, Source, SourceRequest
 from recordio.storage import durable
 from recordio.storage.paths import absolute
-from recordio.writing.folder import Folder
 from recordio.writing.iterables import InnerWriter, write
+from recordio.writing.local.folder import Folder
 from recordio.writing.part_sets import PartSet
 from recordio.writing.places import LocalPlace
 from recordio.writing.workspace import WorkName

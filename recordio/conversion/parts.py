@@ -12,9 +12,9 @@ from functools import partial
 from typing import Any
 
 from recordio import progress
-from recordio.conversion.files import SourceError
-from recordio.conversion.pieces import Piece, Runner
 from recordio.errors import InvalidError, InvalidTypeError, storage_errors
+from recordio.formats.planning.files import SourceError
+from recordio.formats.planning.pieces import Piece, Runner
 
 Part = Sequence[Piece]
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from recordio.conversion.files import SourceError
 from recordio.errors import (
     CorruptionError,
     ExistsError,
@@ -17,6 +16,7 @@ from recordio.errors import (
     InvalidTypeError,
     storage_errors,
 )
+from recordio.formats.planning.files import SourceError
 from recordio.ondisk.index import INDEX_NAME
 from recordio.storage import durable
 from recordio.storage.locks import Lock

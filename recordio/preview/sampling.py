@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import CorruptionError, Error, command_message
+from recordio.formats.planning.sources import plan_sample
 from recordio.preview import values
 from recordio.preview.charts import Shard
 from recordio.preview.markup import Html
@@ -75,8 +76,6 @@ class Sample:
 
 def sample_path(path: str, split: str | None, shown: int, seed: int, **options: Any) -> Sample:
     """Records drawn at random from a dataset or a folder; of any other source, the first ones."""
-    from recordio.conversion.sources import plan_sample
-
     limit = max(_SUMMARISED, shown)
     sources = plan_sample(path, split, limit + 1, **options)
     pieces = [piece for source in sources.values() for piece in source.pieces]

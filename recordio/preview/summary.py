@@ -9,6 +9,7 @@ import numpy as np
 
 from recordio.preview import values
 from recordio.preview.markup import Html, counted, join, note, size_text, table
+from recordio.records.weighing import content_size
 
 MOST_FIELDS = 100
 
@@ -68,7 +69,7 @@ class Summary:
         self._has_more = False
 
     def add(self, record: Any) -> None:
-        self.sizes.append(values.content_size(record))
+        self.sizes.append(content_size(record))
         for name, value in values.fields(record):
             if name not in self._fields and len(self._fields) == MOST_FIELDS:
                 self._has_more = True

@@ -31,22 +31,6 @@ def type_name(value: Any, depth: int = 0) -> str:
     return type(value).__name__
 
 
-def content_size(record: Any) -> int:
-    """The bytes of the record's values, with 8 for a plain number, before any compression."""
-    size, pending = 0, [record]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, Mapping):
-            pending += value.values()
-        elif isinstance(value, list | tuple):
-            pending += value
-        elif isinstance(value, str):
-            size += len(value.encode(errors="replace"))
-        elif value is not None:
-            size += len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 8)
-    return size
-
-
 def clipped(text: str, most: int = _MOST_CHARACTERS) -> Html:
     rest = [note(f"… {counted(len(text), 'character')}")] if len(text) > most else []
     return join([tag("bdi", text[:most]), *rest])

@@ -21,10 +21,12 @@ import numpy as np
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.records.arrow_types import ARRAY, BARE, MARK, Shape, pa
 
-__all__ = ["Shape", "infer_schema", "to_batch", "to_batches", "to_records"]
+__all__ = ["Shape", "infer_schema", "slices", "to_batch", "to_batches", "to_records"]
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 8192
+_SLICE_BYTES = 4 << 20
+_MOST_SLICE_ROWS = 4096
 
 
 def to_records(batch: Any) -> list[Any]:
@@ -210,3 +212,9 @@ def _scalar(value: Any, kind: Any) -> Any:
     if type(value) is float and kind == pa.float16():
         return np.float16(value)
     return bytes(value) if isinstance(value, memoryview) else value
+
+
+def slices(table: Any) -> Iterator[Any]:
+    """Pieces of a table or a batch, each small enough to hold as Python objects."""
+    rows = max(1, min(_MOST_SLICE_ROWS, table.num_rows * _SLICE_BYTES // max(table.nbytes, 1)))
+    return (table.slice(start, rows) for start in range(0, table.num_rows, rows))

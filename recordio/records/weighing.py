@@ -1,6 +1,7 @@
-"""A quick guess at the memory that a record takes."""
+"""How large a record is: a quick guess at its memory, and the exact size of its values."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -27,3 +28,19 @@ def weight_of(value: Any, depth: int = _MOST_DEPTH) -> int:
             return int(value.width * value.height * len(value.getbands()))
         return sys.getsizeof(value)
     return 0
+
+
+def content_size(record: Any) -> int:
+    """The bytes of the record's values, with 8 for a plain number, before any compression."""
+    size, pending = 0, [record]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Mapping):
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
+        elif isinstance(value, str):
+            size += len(value.encode(errors="replace"))
+        elif value is not None:
+            size += len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 8)
+    return size

@@ -14,7 +14,7 @@ from recordio.ondisk.index import MAX_INDEX_SIZE
 from recordio.ondisk.names import WORK_FOLDER
 from recordio.storage import durable
 from recordio.storage.files import LocalFile
-from recordio.writing.folder import locked, sole_run
+from recordio.writing.local.folder import locked, sole_run
 from recordio.writing.workspace import Workspace
 
 

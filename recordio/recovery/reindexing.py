@@ -9,7 +9,7 @@ from recordio.recovery.inventory import Member, local_place, take_inventory
 from recordio.recovery.reports import Problem, ReindexReport
 from recordio.recovery.shard_order import Candidate, arrange, without_leftovers
 from recordio.storage import durable
-from recordio.writing.folder import locked
+from recordio.writing.local.folder import locked
 
 
 def reindex_folder(path: str, force: bool) -> ReindexReport:

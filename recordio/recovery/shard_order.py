@@ -12,7 +12,7 @@ from recordio.ondisk.shard import Description
 from recordio.recovery.inventory import ShardFolder
 from recordio.recovery.reports import Problem
 from recordio.recovery.shard_ends import ShardEnds
-from recordio.writing.folder import Folder
+from recordio.writing.local.folder import Folder
 
 DEFAULT_SPLIT = "train"
 

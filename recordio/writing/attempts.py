@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from recordio.errors import InvalidError, StorageError
 from recordio.storage.urls import Url, is_url
-from recordio.writing.folder import Folder, locked
 from recordio.writing.iterables import write, write_part
 from recordio.writing.job_identity import Identity
+from recordio.writing.local.folder import Folder, locked
 from recordio.writing.options import CommitMode
 from recordio.writing.places import place_of
 from recordio.writing.publishing import Delivery, publish, refuse_existing

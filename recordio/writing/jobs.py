@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from recordio.errors import ExistsError, InvalidError, StorageError
 from recordio.storage import durable
 from recordio.writing.comparing import Payloads
-from recordio.writing.folder import Folder, locked
+from recordio.writing.local.folder import Folder, locked
 from recordio.writing.options import WriteOptions
 from recordio.writing.publishing import Delivery, publish, refuse_existing
 from recordio.writing.request import WriteRequest

@@ -20,8 +20,8 @@ from recordio.splits.contents import SplitInfo
 from recordio.storage import durable
 from recordio.storage.files import File, blocks_of
 from recordio.storage.paths import Path, find_each
-from recordio.writing.folder import sole_run
 from recordio.writing.job_identity import Identity, checked_job, short_digest
+from recordio.writing.local.folder import sole_run
 from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.origins import warn_of_other_classes
 from recordio.writing.places import LocalPlace, Place, place_of
@@ -93,7 +93,7 @@ def copy_shards(place: Place, sources: _Sources, mode: str, progress: bool, job:
                     deliveries[name].shards.append(shard)
             publish_run(place.path, list(deliveries.values()), workspace, job)
         return
-    from recordio.writing.remote_parts import RemoteMerge, RemotePlace
+    from recordio.writing.store.place import RemoteMerge, RemotePlace
 
     assert isinstance(place, RemotePlace)
     with storage_errors(place.path), closing(RemoteMerge(place, deliveries, mode)) as target:

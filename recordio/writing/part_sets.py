@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from recordio.writing.comparing import same_payloads
-from recordio.writing.folder import named_shards
 from recordio.writing.job_identity import Identity, JobOutcome, short_digest
+from recordio.writing.local.folder import named_shards
 from recordio.writing.places import Parts, Place
 from recordio.writing.resuming import Finished
 from recordio.writing.workspace import WorkName

@@ -13,8 +13,8 @@ from recordio.storage.files import File, LocalFile, close_descriptors
 from recordio.storage.paths import Path, absolute, plain_path
 from recordio.storage.urls import is_url
 from recordio.writing.comparing import Payloads
-from recordio.writing.folder import Folder, locked, sole_run
 from recordio.writing.job_identity import Home, Identity
+from recordio.writing.local.folder import Folder, locked, sole_run
 from recordio.writing.publishing import Delivery, publish
 from recordio.writing.workspace import FinishedShard, Plan, WorkName, Workspace
 
@@ -56,7 +56,7 @@ class Place(Home, Protocol):
 
 def place_of(path: Path, storage_options: Mapping[str, Any] | None = None) -> Place:
     if is_url(path := plain_path(path)):
-        from recordio.writing.remote_parts import RemotePlace
+        from recordio.writing.store.place import RemotePlace
 
         return RemotePlace(path, storage_options)
     return LocalPlace(absolute(path))

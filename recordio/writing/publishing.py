@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from recordio.errors import ExistsError, InvalidError, advised
 from recordio.ondisk.index import ShardEntry, SplitEntry, check_entry, shard_entry
 from recordio.ondisk.names import shard_name
-from recordio.writing.folder import Folder, locked
 from recordio.writing.job_identity import Identity
+from recordio.writing.local.folder import Folder, locked
 from recordio.writing.origins import warn_of_other_classes
 from recordio.writing.workspace import FinishedShard, Workspace
 

@@ -6,8 +6,8 @@ from recordio.errors import StorageError
 from recordio.runtime.background import concurrently
 from recordio.writing.attempts import Attempts, Receipt
 from recordio.writing.publishing import Delivery
-from recordio.writing.remote_folder import RemoteFolder
-from recordio.writing.remote_work import RemoteWork
+from recordio.writing.store.folder import RemoteFolder
+from recordio.writing.store.work import RemoteWork
 
 
 class RemoteAttempts(Attempts):

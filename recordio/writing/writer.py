@@ -130,8 +130,8 @@ class Writer:
             if part is not None:
                 return PartJob(request, kind, part)
             return (LoneJob if self._lone else SplitJob)(request)
-        from recordio.writing import remote_jobs as remote
-        from recordio.writing.remote_folder import RemoteFolder
+        from recordio.writing.store import claims as remote
+        from recordio.writing.store.folder import RemoteFolder
 
         assert isinstance(place, RemoteFolder)
         if part is not None:

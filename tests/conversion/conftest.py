@@ -1,7 +1,9 @@
 import pytest
 from support.sources import saved
 
-from recordio.conversion import parts, pieces, read_source
+from recordio.conversion import parts
+from recordio.formats.planning import pieces
+from recordio.formats.planning.sources import read_source
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.sources import MXNET_MAGIC, encoded_image, exact, mxnet_file, saved, tar_of
 
 import recordio
-from recordio.conversion import read_source
+from recordio.formats.planning.sources import read_source
 
 TABLE = pa.table({"n": range(100), "s": [None, *map(str, range(99))], "l": [[1.5], []] * 50})
 

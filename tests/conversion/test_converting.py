@@ -12,9 +12,11 @@ import pytest
 from support.sources import exact, saved
 
 import recordio
-from recordio.conversion import converting, files, importing, read_source
-from recordio.conversion.pieces import run_here
+from recordio.conversion import converting, importing
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.formats.planning import files
+from recordio.formats.planning.pieces import run_here
+from recordio.formats.planning.sources import read_source
 
 RECORDS = [{"n": n, "text": f"record {n} " * (n % 7)} for n in range(300)]
 pytestmark = pytest.mark.usefixtures("small_pieces")
@@ -177,7 +179,8 @@ def test_two_conversions_cannot_write_one_split(source, out):
 
 KILLED = """
 import sys, recordio
-from recordio.conversion import parts, pieces
+from recordio.conversion import parts
+from recordio.formats.planning import pieces
 pieces.PIECE_BYTES, parts.LEAST_PART_BYTES = 5000, 5000
 if sys.argv[3:]:  # The kill then comes before the commit, however slow the test is to send it.
     import time

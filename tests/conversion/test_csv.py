@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.sources import exact, saved
 
 import recordio
-from recordio.conversion import read_source
+from recordio.formats.planning.sources import read_source
 
 CLEAN = 'id,name,price,count\n007,"Zoë, ""Z""",1.5,3\n12,"two\nlines",2,\n'
 RECORDS = [

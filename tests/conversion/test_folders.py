@@ -5,7 +5,7 @@ import pytest
 from support.sources import encoded_image, saved
 
 import recordio
-from recordio.conversion import read_source
+from recordio.formats.planning.sources import read_source
 
 
 def make_files(root, *names):

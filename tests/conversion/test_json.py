@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support.sources import exact, saved
 
 import recordio
-from recordio.conversion import read_source
-from recordio.conversion.formats import json as json_format
+from recordio.formats.json import values as json_format
+from recordio.formats.planning.sources import read_source
 
 RECORDS = [{"id": "007", "n": 2**70 + 1, "s": "a\u2028b\x85"}, {"x": [1.0, None, True]}]
 LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]

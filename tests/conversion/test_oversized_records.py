@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 from support.sources import MXNET_MAGIC, saved, tar_of
 
 import recordio
-from recordio.conversion import files, long_text, read_source
-from recordio.conversion.formats import json as json_format
+from recordio.formats.json import values as json_format
+from recordio.formats.planning import files, long_text
+from recordio.formats.planning.sources import read_source
 
 SIZE = 6_000_000
 

@@ -4,7 +4,7 @@ import pytest
 from support.sources import exact, saved
 
 import recordio
-from recordio.conversion import read_source
+from recordio.formats.planning.sources import read_source
 
 ROWS = [
     {"n": 0, "year": 999, "city": "a/b c=d", "zip": "007"},

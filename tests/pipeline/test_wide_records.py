@@ -11,7 +11,7 @@ from support.protos import example
 from support.tfrecords import features_dict, tensor, tfds_folder
 
 import recordio
-from recordio.conversion import read_source
+from recordio.formats.planning.sources import read_source
 from recordio.records.drafts import Draft
 
 

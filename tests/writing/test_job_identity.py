@@ -14,7 +14,7 @@ from support.disk import snapshot
 
 import recordio
 from recordio.writing.attempts import Attempts
-from recordio.writing.folder import Folder
+from recordio.writing.local.folder import Folder
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -78,7 +78,7 @@ def test_a_writer_that_is_stopped_again_and_again_ends_with_every_record(
 def test_a_committer_that_is_killed_leaves_no_lock(start, path):
     recordio.write(path, [0])
     script = """
-        from recordio.writing.folder import Folder
+        from recordio.writing.local.folder import Folder
         Folder.write_index = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
         recordio.write(path, [1], mode="append")
     """

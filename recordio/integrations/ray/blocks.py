@@ -7,9 +7,8 @@ import numpy as np
 from ray.data.block import BlockAccessor
 from ray.data.extensions import ArrowTensorArray
 
-from recordio.api.writing import slices
 from recordio.errors import InvalidError
-from recordio.records.arrow import to_records
+from recordio.records.arrow import slices, to_records
 from recordio.records.arrow_types import ARRAY, BARE, MARK, pa
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import ray
 
-from recordio.conversion.pieces import Runner
 from recordio.conversion.progress import Display, Tally
 from recordio.errors import InvalidError, StorageError
+from recordio.formats.planning.pieces import Runner
 
 
 @contextmanager

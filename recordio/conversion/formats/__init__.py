@@ -1,1 +1,0 @@
-"""One module per kind of source. Each has `plan(paths, request) -> Source`."""

@@ -1,0 +1,1 @@
+"""From files of any format to pieces of records, for `convert`, `cat`, `inspect` and `preview`."""

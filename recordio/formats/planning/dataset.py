@@ -1,0 +1,171 @@
+"""Whatever `recordio.open` reads: our own datasets, TFRecord files and TFDS folders."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from recordio.api import opening
+from recordio.errors import InvalidError
+from recordio.formats import array_record
+from recordio.formats.planning import examples, files
+from recordio.formats.planning.pieces import DEFAULT_SPLIT, Piece, RowRange, Source, SourceRequest
+from recordio.formats.tfrecord import sources as tfrecord
+from recordio.pipeline import Dataset
+from recordio.splits.contents import DatasetInfo, ShardInfo
+from recordio.splits.resolving import resolve_split
+from recordio.storage.paths import find
+from recordio.storage.urls import is_url
+
+Where = str | list[str]
+
+# Each part that touches a TFRecord file scans all of it for offsets.
+_MOST_PIECES_PER_TFRECORD = 16
+
+
+@dataclass(frozen=True)
+class _DatasetRange(RowRange):
+    """The dataset's repr names its records, and it refuses to read any that have been replaced."""
+
+    dataset: Dataset
+
+    def records(self) -> Iterator[Any]:
+        if self.count == 1:
+            return iter([self.dataset[self.start]])
+        return iter(self.dataset[self.start : self.start + self.count])
+
+    def place(self, number: int) -> str:
+        location = self.dataset.locate(self.start + number)
+        return f"{location.filename}: record {location.record}"
+
+
+@dataclass(frozen=True)
+class _CompressedPiece(Piece):
+    """A TFRecord file that can only be read in order."""
+
+    codec: Any
+
+    def records(self) -> Iterator[Any]:
+        return iter(opening.open(self.path, codec=self.codec))
+
+
+def recognises(path: str) -> bool:
+    return tfrecord.identify(find(path)) is not None
+
+
+def _lengths(info: DatasetInfo) -> dict[str, list[int]]:
+    return {name: split.shard_lengths for name, split in info.splits.items()}
+
+
+def _names(select: str, lengths: dict[str, list[int]]) -> list[str]:
+    """The splits that a selection draws on. Even an empty split has a codec and metadata."""
+    ranges = resolve_split(select, lengths)
+    return [select] if select in lengths else list(dict.fromkeys(each.splitname for each in ranges))
+
+
+def _selections(
+    lengths: dict[str, list[int]], split: str | None, select: str | None
+) -> dict[str, str]:
+    """What to read, by the name to write it under."""
+    if select is not None:
+        return {split or "+".join(_names(select, lengths)) or DEFAULT_SPLIT: select}
+    if split is None:
+        return {name: name for name in lengths}
+    return {split: next(iter(lengths)) if len(lengths) == 1 else split}
+
+
+def _shards(info: DatasetInfo, dataset: Dataset) -> list[ShardInfo]:
+    by_name = {shard.filename: shard for split in info.splits.values() for shard in split.shards}
+    return [by_name[name] for name in dict.fromkeys(step.filename for step in dataset.plan)]
+
+
+def _plan_selection(
+    where: Where, info: DatasetInfo, select: str, request: SourceRequest, is_tfrecord: bool
+) -> Source:
+    codec: Any = request.options.codec
+    dataset = opening.open(
+        where,
+        select,
+        codec=codec,
+        threads=None if request.limit else 1,
+        storage_options=request.options.storage_options,
+    )
+    splits = [info.splits[name] for name in _names(select, _lengths(info))]
+    shards = _shards(info, dataset)
+    stored = sum(shard.num_examples for shard in shards) or 1
+    size = len(dataset) * sum(shard.raw_size for shard in shards) // stored
+    whole = _DatasetRange(info.path, size, len(dataset), 0, dataset)
+    if is_tfrecord:
+        pieces, start = [], 0
+        for step in dataset.plan:
+            file = whole.cut(start, start := start + step.num_examples)
+            pieces += file.divided(_MOST_PIECES_PER_TFRECORD)
+    elif request.shuffle is None:
+        pieces = whole.divided()
+    else:
+        pieces = replace(whole, dataset=dataset.shuffle(request.shuffle)).divided()
+    is_bytes = codec in (None, "bytes") and all(s.codec == "bytes" for s in splits)
+    if is_tfrecord and is_bytes and codec is None:
+        examples.suggest_codec(info.path, pieces)
+    return Source(
+        pieces,
+        {key: value for split in splits for key, value in split.metadata.items()},
+        codec="bytes" if is_bytes else "msgpack",
+        compression="zstd" if any(s.compression == "zstd" for s in splits) else None,
+        is_shuffled=request.shuffle is not None and not is_tfrecord,
+        shards=shards,
+    )
+
+
+def _plan_one(
+    where: Where, split: str | None, select: str | None, request: SourceRequest
+) -> dict[str, Source]:
+    codec = request.options.codec
+    if isinstance(where, str) and array_record.is_tfds_folder(where):
+        chosen = _selections(array_record.tfds_lengths(where), split, select)
+        return {name: array_record.plan_tfds(where, text, codec) for name, text in chosen.items()}
+    found = None if is_url(where) else tfrecord.identify(find(where))
+    if found and found.compression:
+        if select not in (None, "all", DEFAULT_SPLIT):
+            raise InvalidError(
+                f"{found.path} is compressed, so {select!r} can't be selected from it. "
+                "Convert it whole, and select from the result."
+            )
+        paths = found.splits[DEFAULT_SPLIT].paths
+        pieces: list[Piece] = [
+            _CompressedPiece(p, files.content_size(p), None, codec) for p in paths
+        ]
+        if codec is None:
+            examples.suggest_codec(found.path, pieces)
+        source = Source(pieces, codec="bytes" if codec in (None, "bytes") else "msgpack")
+        return {split or DEFAULT_SPLIT: source}
+    info = opening.info(where, storage_options=request.options.storage_options)
+    return {
+        name: _plan_selection(where, info, text, request, found is not None)
+        for name, text in _selections(_lengths(info), split, select).items()
+    }
+
+
+def _joined(first: Source, second: Source) -> Source:
+    if first.metadata.get("class_names") != second.metadata.get("class_names"):
+        raise files.SourceError("The datasets' classes differ, so their labels don't agree.")
+    return Source(
+        first.pieces + second.pieces,
+        first.metadata | second.metadata,
+        codec=first.codec if first.codec == second.codec else "msgpack",
+        compression=first.compression or second.compression,
+    )
+
+
+def plan_splits(
+    paths: Sequence[str], split: str | None, select: str | None, request: SourceRequest
+) -> dict[str, Source]:
+    """Loose files form one dataset. Of several datasets, splits of one name follow each other."""
+    groups: list[Where] = [list(paths)] if all(map(os.path.isfile, paths)) else list(paths)
+    if len(groups) > 1:
+        request = replace(request, shuffle=None)
+    planned: dict[str, Source] = {}
+    for where in groups:
+        for name, source in _plan_one(where, split, select, request).items():
+            planned[name] = _joined(planned[name], source) if name in planned else source
+    return planned

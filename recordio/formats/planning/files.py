@@ -1,0 +1,90 @@
+"""Opening source files, so that every format treats gzip, text and failures alike."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, cast
+
+from recordio.errors import CorruptionError, Error, InvalidError, storage_errors
+from recordio.formats.planning.options import SourceOptions
+from recordio.formats.tfrecord.compression import GZIP_MAGIC
+from recordio.storage import urls
+
+# No record can be larger, so text that runs on for longer without ending one is refused.
+LONGEST_RECORD = 2**31 - 1
+_TYPICAL_GZIP_RATIO = 3
+
+
+class SourceError(Error, ValueError):
+    """What a source holds can't be converted. Unlike an InvalidError, it isn't wrong usage."""
+
+
+def check_size(place: str, size: int) -> None:
+    """Call it before reading a record whose size is known, so that a refusal takes no memory."""
+    if size > LONGEST_RECORD:
+        raise SourceError(f"{place} is over 2 GiB, the limit of a record.")
+
+
+def refuse_credentials(path: str) -> None:
+    """Conversion names its paths in messages and in the notes that it resumes from."""
+    if urls.is_url(path) and ((url := urls.Url.parse(path)).user or url.query):
+        raise InvalidError(
+            f"{url} has a user or a query, which can't be used here. Put credentials in the "
+            "storage options, or fetch the dataset first with `recordio merge`."
+        )
+
+
+def is_gzip(path: str) -> bool:
+    with storage_errors(path), open(path, "rb") as file:
+        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+
+
+def content_size(path: str) -> int:
+    """The bytes that reading will give: a guess, for a gzip file."""
+    return (_TYPICAL_GZIP_RATIO if is_gzip(path) else 1) * os.path.getsize(path)
+
+
+@contextmanager
+def open_binary(path: str) -> Iterator[IO[bytes]]:
+    with storage_errors(path):
+        try:
+            with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
+                yield cast(IO[bytes], file)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            message = f"{path}: the file is damaged or cut short: {error}."
+            raise CorruptionError(message, path) from error
+
+
+@contextmanager
+def open_text(path: str, options: SourceOptions) -> Iterator[IO[str]]:
+    """The text, less any byte order mark, with its line ends as they are."""
+    with open_binary(path) as file, as_text(file, path, options) as text:
+        yield text
+
+
+@contextmanager
+def as_text(file: IO[bytes], path: str, options: SourceOptions) -> Iterator[IO[str]]:
+    encoding = "utf-8-sig" if options.is_utf8 else options.encoding
+    try:
+        yield io.TextIOWrapper(file, encoding, newline="")
+    except UnicodeError as error:
+        raise SourceError(
+            f"{path}: this is not {options.encoding} text: {_problem(error)}. Name the file's "
+            "encoding with --encoding: Windows programs often save cp1252 or utf-16."
+        ) from error
+
+
+def _problem(error: UnicodeError) -> str:
+    """Text is decoded in blocks, so the bytes around the fault stand for its line."""
+    if not isinstance(error, UnicodeDecodeError):
+        return str(error)
+    return f"{error.reason} in {error.object[max(0, error.start - 20) : error.end + 10]!r}"
+
+
+def shorten(value: object) -> str:
+    """A value as it may appear in a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."

@@ -1,0 +1,1 @@
+"""Publishing in a local folder: take its lock, then rename."""
