@@ -58,3 +58,11 @@ def collect(given: Mapping[str, Any]) -> dict[str, Any]:
         "delimiter": "\t" if given["delimiter"] == r"\t" else given["delimiter"],
         "names": _listed(given["names"]) or None,
     }
+
+
+def is_plain_dataset(path: str, options: Mapping[str, Any]) -> bool:
+    """One dataset of ours, with no option that only a conversion can apply."""
+    from recordio.formats.identifying import is_one_dataset
+
+    converting = ("format", "types", "delimiter", "decimal", "names", "skip_lines")
+    return not any(options[name] for name in converting) and is_one_dataset(path)

@@ -16,6 +16,7 @@ class Error(Exception):
     """The base of everything that recordio raises."""
 
     _parts: _MessageParts | None = None
+    _complaint = ""
 
     @property
     def reason(self) -> str:
@@ -53,6 +54,10 @@ class CorruptionError(Error, ValueError):
 
 class ForeignFileError(CorruptionError):
     """A file doesn't start or end as ours do: it is something else, or it is badly damaged."""
+
+
+class CutShortError(CorruptionError):
+    """A file ends before it should."""
 
 
 class UnsupportedError(Error, ValueError):
@@ -107,6 +112,22 @@ def advised(error: _Error, advice: str, *, command: str) -> _Error:
     error._parts = _MessageParts(str(error), advice, command)
     error.args = (f"{error} {advice}".rstrip(), *error.args[1:])
     return error
+
+
+def file_error(
+    kind: type[_Error], path: str, complaint: str, remedy: str = "", **where: int
+) -> _Error:
+    """An error about a whole file. `complaint` has no subject, or else starts with "its"."""
+    has_subject = complaint.startswith("its ")
+    message = f"{path}{':' * has_subject} {complaint}. {remedy}".rstrip()
+    error = kind(message, path, **where) if issubclass(kind, CorruptionError) else kind(message)
+    error._complaint = complaint if has_subject else f"it {complaint}"
+    return error
+
+
+def complaint_of(error: Error) -> str:
+    """What a `file_error` says, without the file's name or the remedy."""
+    return error._complaint or error.reason.rstrip(".")
 
 
 def at_place(place: str, error: Error) -> InvalidError:

@@ -34,9 +34,8 @@ def run(
     """
     options = source.collect(locals())
     from ..json_values import json_line
-    from ..routing import is_plain_dataset
 
-    if is_plain_dataset(path, options):
+    if source.is_plain_dataset(path, options):
         dataset = recordio.open(
             path,
             split,

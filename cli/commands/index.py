@@ -14,10 +14,10 @@ def run(
 
     Each file gets a hidden one beside it, which is ignored once the file changes.
     """
-    from recordio.api.opening import locate
-    from recordio.formats.tfrecord.indexing import save_indexes
+    from recordio.formats.identifying import identify_local
+    from recordio.storage.paths import find
 
-    files = save_indexes(locate(path), progress)
+    files = identify_local(find(path)).save_offsets(progress)
     if as_json:
         show_json([file._asdict() for file in files])
         return

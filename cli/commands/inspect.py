@@ -31,49 +31,37 @@ def run(
     """Show the splits, shards, fields and record sizes, from the index and a sample of records."""
     options = source.collect(locals())
     from recordio.errors import InvalidError
+    from recordio.formats.identifying import identify
     from recordio.storage.urls import redact
 
-    from ..routing import foreign_format, is_plain_dataset
-
-    if not is_plain_dataset(path, options) and (name := foreign_format(path, options)):
+    if name := _foreign_format(path, options):
         from recordio.formats.planning.survey import survey_source
 
-        report = survey_source(path, name, **options)
+        report, title = survey_source(path, name, **options), name
     elif any((format, types, delimiter, decimal, names, skip_lines, columns, codec)):
         raise InvalidError(
             f"{redact(path)} is no file of another format, so inspect takes no source options for "
             "it. `recordio cat` and `recordio preview` do."
         )
     else:
-        report = _survey_dataset(path, options["storage_options"])
+        corpus = identify(path, options["storage_options"])
+        report, title = corpus.survey() | {"format": corpus.format}, corpus.title
     if as_json:
         show_json(report)
     else:
-        show(_lines(report, all_shards))
+        show(_lines(report, title, not name, all_shards))
 
 
-def _survey_dataset(path: str, storage_options: dict[str, Any] | None) -> dict[str, Any]:
-    from recordio.api.opening import catalog_at, locate
-    from recordio.formats.tfrecord.sources import TFRecordSource
-    from recordio.formats.tfrecord.survey import suggest, survey_compressed
-    from recordio.reading.catalog import open_catalog
-    from recordio.reading.survey import survey
-    from recordio.storage.urls import is_url
+def _foreign_format(path: str, options: dict[str, Any]) -> str | None:
+    if source.is_plain_dataset(path, options):
+        return None
+    from recordio.formats.planning.detection import format_to_plan
 
-    place = None if is_url(path) else locate(path)
-    if place is None:
-        report = survey(open_catalog(path, storage_options), suggest)
-    elif isinstance(place, TFRecordSource) and place.compression:
-        report = survey_compressed(place)
-    else:
-        report = survey(catalog_at(place), suggest)
-    return report | {"format": "tfrecord" if isinstance(place, TFRecordSource) else "recordio"}
+    return format_to_plan(path, options["format"])
 
 
-def _lines(report: dict[str, Any], all_shards: bool) -> Iterator[str]:
-    name = report["format"]
-    is_dataset = name in ("recordio", "tfrecord")
-    yield report["path"] + {"recordio": "", "tfrecord": " (TFRecord)"}.get(name, f" ({name})")
+def _lines(report: dict[str, Any], title: str, is_dataset: bool, all_shards: bool) -> Iterator[str]:
+    yield report["path"] + f" ({title})" * (title != "recordio")
     for split in report["splits"]:
         yield ""
         count = "uncounted" if split["num_examples"] is None else f"{split['num_examples']:,}"

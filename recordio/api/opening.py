@@ -1,27 +1,18 @@
 """`open` and `info`: the way in to stored records."""
 
-import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from recordio.arguments import one_of, whole_number
-from recordio.ondisk.index import INDEX_NAME
-from recordio.ondisk.names import SHARD_SUFFIX
+from recordio.formats.corpus import OpenRequest
+from recordio.formats.identifying import identify
 from recordio.pipeline import Dataset
-from recordio.pipeline.sources.stored_dataset import stored_dataset
-from recordio.reading.catalog import open_catalog
 from recordio.reading.columns import checked_columns
 from recordio.reading.options import ReadOptions
-from recordio.reading.reader import Reader
-from recordio.reading.shards import Catalog
 from recordio.records.field_path import FieldName
 from recordio.splits.contents import DatasetInfo
 from recordio.splits.resolving import Split
-from recordio.storage.paths import Path, Paths, find, plain_paths
-from recordio.storage.urls import has_url
-
-if TYPE_CHECKING:
-    from recordio.formats.tfrecord.sources import TFRecordSource
+from recordio.storage.paths import Path, Paths
 
 CODECS = (None, "bytes", "example", "sequence_example")
 
@@ -67,23 +58,10 @@ def open(
         bool(zero_copy),
         checked_columns(columns),
     )
-    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+    one_of("on_error", on_error, ("raise", "skip"))
     one_of("codec", codec, CODECS)
-    path = plain_paths(path)
-    if has_url(path):
-        from recordio.reading.cached_reader import remote_reader
-        from recordio.reading.remote import open_remote_catalog
-
-        remote = open_remote_catalog(path, storage_options, cache_dir, cache_size)
-        decoded = _decoded(remote, split, codec, defaults)
-        return stored_dataset(remote_reader(remote, decoded, split, options), on_error)
-    place = locate(path)
-    if not isinstance(place, str | list) and place.compression:
-        from recordio.formats.tfrecord.opening import open_in_order
-
-        return open_in_order(place, split, codec, defaults, options, skip)
-    catalog = catalog_at(place, split, codec, defaults, skip)
-    return stored_dataset(Reader(catalog, split, options), on_error)
+    request = OpenRequest(split, options, on_error, codec, defaults, cache_dir, cache_size)
+    return identify(path, storage_options).open(request)
 
 
 def info(path: Paths, *, storage_options: Mapping[str, Any] | None = None) -> DatasetInfo:
@@ -91,58 +69,4 @@ def info(path: Paths, *, storage_options: Mapping[str, Any] | None = None) -> Da
 
     Loose TFRecord files state no lengths, so they are scanned, or read through if compressed.
     """
-    path = plain_paths(path)
-    if has_url(path):
-        return _info(open_catalog(path, storage_options))
-    place = locate(path)
-    if not isinstance(place, str | list) and place.compression:
-        from recordio.formats.tfrecord.opening import measure
-
-        return measure(place)
-    return _info(catalog_at(place))
-
-
-def _info(catalog: Catalog) -> DatasetInfo:
-    splits = {name: split for name, split in catalog.splits.items() if name != "all"}
-    return DatasetInfo(catalog.path, splits)
-
-
-def is_ours(found: str | list[str]) -> bool:
-    """Whether names alone show that this is recordio's own format."""
-    if isinstance(found, str):
-        return os.path.lexists(os.path.join(found, INDEX_NAME))
-    return all(name.endswith(SHARD_SUFFIX) for name in found)
-
-
-def locate(path: Paths) -> "str | list[str] | TFRecordSource":
-    """A folder or files of our own, or else TFRecord."""
-    found = find(path)
-    if is_ours(found):
-        return found
-    from recordio.formats.tfrecord.sources import identify
-
-    return identify(found) or found
-
-
-def catalog_at(
-    place: "str | list[str] | TFRecordSource",
-    split: Split | None = None,
-    codec: str | None = None,
-    defaults: Mapping[str, Any] | None = None,
-    skip: bool = False,
-) -> Catalog:
-    if isinstance(place, str | list):
-        return _decoded(open_catalog(place), split, codec, defaults)
-    from recordio.formats.tfrecord import opening
-
-    return opening.open_catalog(place, split, codec, defaults, skip)
-
-
-def _decoded(
-    catalog: Catalog, split: Split | None, codec: str | None, defaults: Mapping[str, Any] | None
-) -> Catalog:
-    if codec is None and defaults is None:
-        return catalog
-    from recordio.formats.tfrecord.opening import with_codec
-
-    return with_codec(catalog, split, codec or "bytes", defaults)
+    return identify(path, storage_options).info()

@@ -1,19 +1,14 @@
-"""`verify`, `repair` and `reindex`: the way in for damaged data, ours or TFRecord."""
+"""`verify`, `repair` and `reindex`: the way in for damaged data."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from recordio.arguments import thread_count
 from recordio.errors import InvalidError
-from recordio.formats.tfrecord.sources import identify
-from recordio.recovery.inventory import local_place
+from recordio.formats.identifying import identify, identify_local
 from recordio.recovery.output import check_destination
-from recordio.recovery.reindexing import reindex_folder
-from recordio.recovery.repairing import repair_shards
 from recordio.recovery.reports import ReindexReport, RepairReport, VerifyReport
-from recordio.recovery.verifying import verify_shards
-from recordio.storage.paths import Path, Paths, absolute, find, plain_paths
-from recordio.storage.urls import has_url
+from recordio.storage.paths import Path, Paths, absolute, find
 
 
 def verify(
@@ -33,17 +28,8 @@ def verify(
         progress: Show a bar, if stderr is a terminal.
         storage_options: For a `path` that is a URL: the arguments of its fsspec file system.
     """
-    path, threads = plain_paths(path), thread_count(threads)
-    if has_url(path):
-        from recordio.recovery.remote_place import remote_place
-
-        return verify_shards(remote_place(path, storage_options), quick, threads, progress)
-    found = find(path)
-    if source := identify(found):
-        from recordio.formats.tfrecord import recovery
-
-        return recovery.verify(source, quick, threads, progress)
-    return verify_shards(local_place(found), quick, threads, progress)
+    threads = thread_count(threads)
+    return identify(path, storage_options).verify(quick, threads, progress)
 
 
 def repair(path: Paths, out: Path, *, progress: bool = True) -> RepairReport:
@@ -53,11 +39,7 @@ def repair(path: Paths, out: Path, *, progress: bool = True) -> RepairReport:
     """
     found, out = find(path), absolute(out)
     check_destination(out, found)
-    if source := identify(found):
-        from recordio.formats.tfrecord import recovery
-
-        return recovery.repair(source, out, progress)
-    return repair_shards(local_place(found), out, progress)
+    return identify_local(found).repair(out, progress)
 
 
 def reindex(path: Path, *, force: bool = False) -> ReindexReport:
@@ -69,6 +51,4 @@ def reindex(path: Path, *, force: bool = False) -> ReindexReport:
     found = find(path)
     if not isinstance(found, str):
         raise InvalidError(f"{path} is not a folder, and only a dataset's folder has an index.")
-    if identify(found):
-        raise InvalidError(f"{found} holds TFRecord files. Their command is `recordio index`.")
-    return reindex_folder(found, force)
+    return identify_local(found).reindex(force)

@@ -1,11 +1,9 @@
-"""`write`, which also takes the tables of other libraries. It imports none that isn't in use."""
+"""`write`, which also takes the tables of other libraries."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol
 
-from recordio.errors import InvalidTypeError
-from recordio.ondisk.documents import checked_metadata
+from recordio.formats.tables import rows_of
 from recordio.storage.paths import Path
 from recordio.writing import iterables
 from recordio.writing.options import Mode
@@ -41,22 +39,7 @@ def write(
     With mode="resume", pass all the records again. Those that are already safe show which work is
     this job's, and are skipped.
     """
-    rows: Any = records
-    if _is_instance(records, "datasets", "DatasetDict", "IterableDatasetDict"):
-        raise InvalidTypeError(
-            f"This holds the splits {list(rows)}. Write each: "
-            "recordio.write(path, splits[name], split=name)."
-        )
-    if _is_instance(records, "datasets", "Dataset", "IterableDataset"):
-        from recordio.formats.huggingface import metadata_of, records_of
-
-        if found := metadata_of(records):
-            metadata = {**found, **checked_metadata(metadata)}
-        rows = records_of(records)
-    elif hasattr(records, "__arrow_c_stream__") and not (
-        _is_instance(records, "recordio.pipeline.chain", "Chain")
-    ):
-        rows = _stream_records(records)
+    rows, metadata = rows_of(records, metadata)
     return iterables.write(
         path,
         rows,
@@ -72,29 +55,3 @@ def write(
         threads=threads,
         storage_options=storage_options,
     )
-
-
-def _is_instance(value: Any, module: str, *names: str) -> bool:
-    """Nothing is an instance of a class that was never imported."""
-    kinds = (getattr(sys.modules.get(module), name, None) for name in names)
-    return isinstance(value, tuple(kind for kind in kinds if isinstance(kind, type)))
-
-
-def _stream_records(table: Any) -> Iterable[Any]:
-    from recordio.records.arrow import slices, to_records
-    from recordio.records.arrow_types import pa
-
-    if hasattr(type(table), "dtype"):  # one column of pandas or Polars, which iterates its values
-        return (value for value in table)
-    try:
-        batches = pa.RecordBatchReader.from_stream(table)
-    except pa.ArrowException as error:
-        raise InvalidTypeError(
-            f"This {type(table).__name__} can't be read as an Arrow table: {error}"
-        ) from None
-    # pandas adds a frame's row labels as a column, even when they have no name.
-    is_frame = _is_instance(table, "pandas", "DataFrame")
-    labels = {f"__index_level_{n}__" for n in range(table.index.nlevels)} if is_frame else ()
-    kept = [n for n, name in enumerate(batches.schema.names) if name not in labels]
-    pieces = (piece for batch in batches for piece in slices(batch.select(kept)))
-    return (row for piece in pieces for row in to_records(piece))

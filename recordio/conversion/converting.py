@@ -15,16 +15,17 @@ from recordio.conversion.progress import Display, terminal_display
 from recordio.conversion.workers import LocalRunner
 from recordio.errors import InvalidError, InvalidTypeError
 from recordio.formats.planning import detection, files
-from recordio.formats.planning.options import FieldType, Format, SourceOptions
+from recordio.formats.planning.options import FieldType, SourceOptions
 from recordio.formats.planning.pieces import Runner, SourceRequest
 from recordio.formats.planning.sources import is_selection, plan_sources
+from recordio.formats.registry import format_by_name
 from recordio.ondisk.documents import checked_metadata
 from recordio.ondisk.names import SHARD_SUFFIX
 from recordio.pipeline.chain import checked_seed
 from recordio.reading.columns import checked_columns
 from recordio.records.field_path import FieldName, path_text
-from recordio.storage.paths import Path, Paths, absolute, dataset_path, plain_path
-from recordio.storage.urls import is_url
+from recordio.storage.paths import Path, Paths, absolute, dataset_path, plain_path, portable
+from recordio.storage.resolving import site_of
 from recordio.writing.job_identity import checked_job
 
 
@@ -34,7 +35,7 @@ def convert(
     split: str | None = None,
     *,
     select: str | None = None,
-    format: Format | None = None,
+    format: str | None = None,
     to: Literal["recordio", "jsonl", "parquet", "tfrecord"] | None = None,
     shuffle: int | None = None,
     columns: Iterable[FieldName] | None = None,
@@ -94,7 +95,9 @@ def convert(
     """
     paths, dest = _paths(sources), dataset_path(_paths([dest])[0])
     files.refuse_credentials(dest)
-    if ray is not None and is_url(dest):
+    if site_of(dest, storage_options).is_local:
+        _refuse_nesting(paths, dest)
+    elif ray is not None:
         raise InvalidError(
             "On a cluster the destination must be a shared folder. Copy that to the store "
             "afterwards, with `recordio merge URL FOLDER`."
@@ -103,7 +106,7 @@ def convert(
         if processes is not None:
             raise InvalidError("Pass either processes or ray, not both.")
         # The cluster's workers have other working folders.
-        *paths, dest = (path if is_url(path) else absolute(path) for path in [*paths, dest])
+        *paths, dest = map(portable, [*paths, dest])
     to = _target(dest, to)
     wanted = checked_columns(columns) or ()
     kept = list(map(path_text, wanted))
@@ -130,8 +133,6 @@ def convert(
     )
     if to != "recordio" and (shard_size or shard_records or metadata or compression == "zstd"):
         raise InvalidError(f"A {to} file takes no shard size, compression or metadata.")
-    if not is_url(dest):
-        _refuse_nesting(paths, dest)
     if split is not None and is_selection(split):
         raise InvalidError(
             f"split is the name to write, which {split!r} can't be. To read only that much, pass "
@@ -145,7 +146,7 @@ def convert(
             SourceRequest(options, run, shuffle=seed),
             output,
             (replace(options, storage_options=None), to, seed, replace(output, dest="")),
-            ([path if is_url(path) else absolute(path) for path in paths], split, select),
+            (list(map(portable, paths)), split, select),
             checked_job(job),
         )
         if to == "recordio" and not dest.endswith(SHARD_SUFFIX):
@@ -179,7 +180,7 @@ def _paths(given: Any) -> list[str]:
 
 def _target(dest: str, to: str | None) -> Any:
     """A name such as out.csv is more likely a mistake than the name of a dataset's folder."""
-    named = detection.format_by_name(dest)
+    named = format_by_name(dest)
     if to is None and named not in (None, "recordio", *TARGETS):
         raise InvalidError(
             f"{dest} is the destination, and {named} isn't a format that can be written. "

@@ -1,6 +1,5 @@
 """From planned sources to the destination: a dataset, or one file. Either appears all at once."""
 
-import hashlib
 import os
 import warnings
 from collections.abc import Callable, Collection
@@ -9,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from recordio.api.opening import info
 from recordio.conversion import exporting, importing, parts
 from recordio.conversion.importing import Output
 from recordio.conversion.workspace import (
@@ -19,21 +17,25 @@ from recordio.conversion.workspace import (
     remove_leftover,
     workspace,
 )
-from recordio.errors import Error, ExistsError, InvalidError, NotFoundError, storage_errors
+from recordio.errors import Error, ExistsError, InvalidError, storage_errors
 from recordio.formats.planning.files import SourceError
 from recordio.formats.planning.pieces import Runner, Source, SourceRequest
 from recordio.formats.planning.sources import only_split
-from recordio.ondisk.index import INDEX_NAME
 from recordio.ondisk.names import check_split_name
+from recordio.reading.rio_catalog import read_index
 from recordio.storage import durable
 from recordio.storage.paths import absolute
-from recordio.storage.urls import Url, is_url
+from recordio.storage.resolving import site_of
+from recordio.storage.site import Site
 from recordio.writing.job_identity import Identity
 from recordio.writing.merge import copy_shards, sources_of
 from recordio.writing.origins import warn_of_other_classes
 from recordio.writing.part_sets import PartSet, publish_once
-from recordio.writing.places import LocalPlace, Place, place_of
+from recordio.writing.place import Place
+from recordio.writing.places import place_of
 from recordio.writing.publishing import refuse_existing
+
+_PURPOSE = "converting"
 
 
 @dataclass(frozen=True)
@@ -75,18 +77,11 @@ class ConversionJob:
         return importing.shuffled(source, self.request.shuffle, scratch, self.settings, self.run)
 
 
-def _existing_splits(dest: str, storage_options: Any) -> dict[str, dict[str, Any]]:
+def _existing_splits(dest: str, site: Site) -> dict[str, dict[str, Any]]:
     """The metadata of each."""
-    if not is_url(dest):
-        if os.path.isfile(absolute(dest)):
-            raise ExistsError(f"{dest} is a file. The last path names the dataset to write.")
-        if not os.path.exists(os.path.join(absolute(dest), INDEX_NAME)):
-            return {}
-    try:
-        splits = info(dest, storage_options=storage_options).splits
-        return {name: split.metadata for name, split in splits.items()}
-    except NotFoundError:
-        return {}
+    if site.is_folder() is False and site.size() is not None:
+        raise ExistsError(f"{dest} is a file. The last path names the dataset to write.")
+    return {split.name: split.metadata for split in read_index(site) or ()}
 
 
 def _scratch(dest: str, split: str) -> str:
@@ -102,7 +97,8 @@ def _warn_of_empty(name: str, counts: dict[str, int]) -> dict[str, int]:
 
 def write_dataset(job: ConversionJob) -> dict[str, int]:
     dest, mode = job.output.dest, job.output.mode
-    existing = _existing_splits(dest, job.request.options.storage_options)
+    site = site_of(dest, job.request.options.storage_options)
+    existing = _existing_splits(dest, site)
 
     def known(replaced: Collection[str]) -> dict[str, Any]:
         kept = (each for name, each in existing.items() if mode == "append" or name not in replaced)
@@ -115,22 +111,19 @@ def write_dataset(job: ConversionJob) -> dict[str, int]:
         check_split_name(split)
     place = place_of(dest, job.request.options.storage_options)
     identity = job.identity(place, sources)
+    if site.is_local:
+        folders, write = [_scratch(dest, s) for s in sources], partial(_write_in_place, existing)
+    else:
+        folders, write = [site.scratch_folder(_PURPOSE, *sources)], partial(_upload_splits, place)
     with identity.running(appends=mode == "append") as outcome:
         if outcome:
-            folders = (
-                [_stage(dest, sources)] if is_url(dest) else [_scratch(dest, s) for s in sources]
-            )
             for folder in folders:
                 remove_leftover(folder, identity.inputs)
             return outcome.records
         for split in sources:
             if split in existing and mode == "create":
                 raise refuse_existing(dest, split)
-        if is_url(dest):
-            return _warn_of_empty(job.name, _upload_splits(job, sources, place, identity))
-        for split in sources.keys() & existing if mode == "append" else ():
-            warn_of_other_classes(dest, split, [existing[split], sources[split].metadata])
-        return _warn_of_empty(job.name, _write_splits(job, sources, identity))
+        return _warn_of_empty(job.name, write(job, sources, identity))
 
 
 def _is_mendable(sources: dict[str, Source]) -> bool:
@@ -140,17 +133,19 @@ def _is_mendable(sources: dict[str, Source]) -> bool:
     return has_several_parts and len({piece.path for piece in pieces}) > 1
 
 
-def _stage(url: str, splits: Collection[str]) -> str:
-    """Where a result waits to be uploaded. Unlike the temporary folder, this survives a restart."""
-    digest = hashlib.sha256(repr((url, list(splits))).encode()).hexdigest()[:16]
-    return absolute(f"~/.cache/recordio/converting/{digest}")
+def _write_in_place(
+    existing: dict[str, Any], job: ConversionJob, sources: dict[str, Source], identity: Identity
+) -> dict[str, int]:
+    for split in sources.keys() & existing if job.output.mode == "append" else ():
+        warn_of_other_classes(job.output.dest, split, [existing[split], sources[split].metadata])
+    return _write_splits(job, sources, identity)
 
 
 def _upload_splits(
-    job: ConversionJob, sources: dict[str, Source], place: Place, identity: Identity
+    place: Place, job: ConversionJob, sources: dict[str, Source], identity: Identity
 ) -> dict[str, int]:
     dest, mode = job.output.dest, job.output.mode
-    stage = _stage(dest, sources)
+    stage = place.site.scratch_folder(_PURPOSE, *sources)
     with workspace(stage, dest, identity.inputs, _is_mendable(sources)):
         local = replace(job.output, dest=os.path.join(stage, "dataset"), mode="create")
         if not holds_dataset(local.dest, job.fingerprint(sources)):
@@ -171,7 +166,7 @@ def _write_splits(
     fingerprint, is_new = job.fingerprint(sources), not os.path.exists(absolute(dest))
     label = identity.inputs if identity else fingerprint
     scratch = {split: _scratch(dest, split) for split in sources}
-    place = LocalPlace(absolute(dest))
+    place = place_of(dest)
     owns = [
         PartSet(place, split, job.output.mode, "convert", job.job_name, job.selection)
         for split in sources
@@ -198,29 +193,11 @@ def _write_splits(
         raise
 
 
-def _store(job: ConversionJob) -> Any:
-    from recordio.storage.store import Store
-
-    return Store(job.request.options.storage_options)
-
-
-def _size(job: ConversionJob) -> int | None:
+def _refuse_to_replace(job: ConversionJob, site: Site, to: str) -> None:
     dest = job.output.dest
-    if is_url(dest):
-        size: int | None = _store(job).size(Url.parse(dest))
-        return size
-    return os.path.getsize(absolute(dest)) if os.path.isfile(absolute(dest)) else None
-
-
-def _refuse_to_replace(job: ConversionJob, to: str) -> None:
-    dest = job.output.dest
-    if is_url(dest):
-        exists = _store(job).size(Url.parse(dest)) is not None
-    elif os.path.isdir(absolute(dest)):
+    if site.is_folder():
         raise ExistsError(f"{dest} is a folder. Name the {to} file to write.")
-    else:
-        exists = os.path.lexists(absolute(dest))
-    if exists and job.output.mode != "overwrite":
+    if site.exists() and job.output.mode != "overwrite":
         raise ExistsError(
             f"{dest} exists, and as the last path it is the destination. To replace it, set the "
             "mode to 'overwrite'."
@@ -233,19 +210,19 @@ def write_file(job: ConversionJob, to: str) -> dict[str, int]:
         raise InvalidError(f"{dest} is one file, which can't be appended to.")
     if job.job_name:
         raise InvalidError(f"{dest} is one file, and only a dataset's jobs can have names.")
-    folder, name = os.path.split(dest if is_url(dest) else absolute(dest))
-    scratch = _stage(dest, ()) if is_url(dest) else os.path.join(folder, f".{name}.converting")
+    site = site_of(dest, job.request.options.storage_options)
+    scratch, name = site.scratch_folder(_PURPOSE), os.path.basename(site.path)
     if not os.path.isdir(scratch):  # or else the file may be this job's own result
-        _refuse_to_replace(job, to)
+        _refuse_to_replace(job, site, to)
     sources = job.plan(job.request)
     source, split = only_split(job.name, sources), next(iter(sources))
     draft, fingerprint = os.path.join(scratch, f"new-{name}"), job.fingerprint(sources)
     receipt = os.path.join(scratch, "result")
     made_from, _, counted = (read_label(receipt) or "").rpartition(" ")
-    if made_from == f"{fingerprint} {_size(job)}" and not os.path.exists(draft):
+    if made_from == f"{fingerprint} {site.size()}" and not os.path.exists(draft):
         remove_leftover(scratch, fingerprint)  # it was killed just after it had finished
         return {split: int(counted)}
-    _refuse_to_replace(job, to)
+    _refuse_to_replace(job, site, to)
     with workspace(scratch, dest, fingerprint, _is_mendable(sources)):
         with storage_errors(dest):
             durable.remove(receipt)
@@ -257,14 +234,9 @@ def write_file(job: ConversionJob, to: str) -> dict[str, int]:
         else:
             count = exporting.write_file(source.pieces, to, draft, job.settings, job.run)
         job.check_unchanged(sources, fingerprint)
-        _refuse_to_replace(job, to)
+        _refuse_to_replace(job, site, to)
         with storage_errors(dest):
             result = f"{fingerprint} {os.path.getsize(draft)} {count}"
             durable.replace_file(receipt, result.encode(), f"{receipt}.new")
-            if is_url(dest):
-                _store(job).upload(Url.parse(dest), draft)
-                durable.remove(draft)
-            else:
-                durable.rename(draft, absolute(dest))
-                durable.sync_folder(folder)
+            site.put(draft)
     return _warn_of_empty(job.name, {split: count})

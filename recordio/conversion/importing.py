@@ -18,7 +18,7 @@ from recordio.storage.paths import absolute
 from recordio.writing.iterables import InnerWriter, write
 from recordio.writing.local.folder import Folder
 from recordio.writing.part_sets import PartSet
-from recordio.writing.places import LocalPlace
+from recordio.writing.places import place_of
 from recordio.writing.workspace import WorkName
 
 
@@ -81,7 +81,7 @@ def shuffled(source: Source, seed: int, scratch: str, settings: object, run: Run
         return source
     path = os.path.join(scratch, "unshuffled")
     if not holds_dataset(path, parts.fingerprint(source.pieces, settings)):
-        place = LocalPlace(path)
+        place = place_of(path)
         own = PartSet(place, "records", "create", "convert", None, None)
         write_split(own, replace(source, metadata={}), Output(path), settings, run, "Gathering")
         place.publish_parts([own.chosen()], None)

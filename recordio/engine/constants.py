@@ -15,6 +15,18 @@ COMPRESSED_BIT = 2**31
 TAG_STEP = 0x9E3779B1
 
 
+class Framing(IntEnum):
+    """How a file marks and checks its records."""
+
+    RIO = 0
+    TFRECORD = 1
+    RANGES = 2
+    """Not at all: a record is the bytes from its offset up to the next."""
+
+
+FRAMING_OVERHEAD = {Framing.RIO: FRAME_OVERHEAD, Framing.TFRECORD: 16, Framing.RANGES: 0}
+
+
 class Extension(IntEnum):
     """The msgpack extension types."""
 

@@ -1,1 +1,1 @@
-"""The formats that can be read, and how each is recognized."""
+"""The formats that can be read. `registry.py` lists them, and says what each module provides."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from recordio.engine.constants import MAX_NESTING
-from recordio.errors import InvalidError, InvalidTypeError, UnsupportedError
+from recordio.errors import InvalidError, InvalidTypeError, UnsupportedError, file_error
 
 VERSION = 1
 MAX_METADATA_SIZE = 8 * 2**20
@@ -66,9 +66,11 @@ def check_supported(path: str, document: dict[str, Any]) -> None:
 
 
 def _needs_newer(path: str, reason: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"{path} {reason}, so it seems to come from a newer recordio. This one reads format "
-        f"version {VERSION}. Upgrade to read it."
+    return file_error(
+        UnsupportedError,
+        path,
+        f"{reason}, so it seems to come from a newer recordio. This one reads format version "
+        f"{VERSION}. Upgrade to read it",
     )
 
 

@@ -1,6 +1,7 @@
 """index.json: the splits of a dataset, and each one's shards in order."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -147,3 +148,7 @@ def check_entry(path: str, entry: ShardEntry) -> ShardEntry:
 
 def _invalid(path: str, reason: ValueError) -> CorruptionError:
     return CorruptionError(f"{path} is invalid: {reason}. {_ADVICE}", path)
+
+
+def named_shards(splits: Iterable[SplitEntry]) -> set[str]:
+    return {str(entry.get("file")) for split in splits for entry in split.shards}

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 
 from recordio.engine.constants import FRAME_OVERHEAD
 from recordio.engine.kernels import crc32c
-from recordio.errors import CorruptionError, ForeignFileError, UnsupportedError
+from recordio.errors import (
+    CorruptionError,
+    CutShortError,
+    ForeignFileError,
+    UnsupportedError,
+    file_error,
+)
 from recordio.ondisk import documents, foreign
 from recordio.ondisk.documents import member
 from recordio.ondisk.names import is_split_name
@@ -80,7 +86,9 @@ class Description:
         except UnsupportedError:
             raise
         except ValueError as error:
-            raise CorruptionError(f"{path}: its description is invalid: {error}.", path) from None
+            raise file_error(
+                CorruptionError, path, f"its description is invalid: {error}"
+            ) from None
         return description
 
 
@@ -143,13 +151,10 @@ def read_header(path: str, size: int, read: Read) -> Header:
     start = read(0, min(size, 256))
     if not start.startswith(MAGIC):
         if start and MAGIC.startswith(start):
-            raise CorruptionError(f"{path} is cut short: it has only {size} bytes.", path)
+            raise file_error(CutShortError, path, f"is cut short: it has only {size} bytes")
         seems = foreign.guess(start)
-        raise ForeignFileError(
-            f"{path} is not a recordio shard: "
-            + (f"it seems to be {seems}." if seems else f"it starts with {start[:8]!r}."),
-            path,
-        )
+        clue = f"it seems to be {seems}" if seems else f"it starts with {start[:8]!r}"
+        raise file_error(ForeignFileError, path, f"is not a recordio shard: {clue}")
     _, version, length = _PREAMBLE.unpack(start[: _PREAMBLE.size].ljust(_PREAMBLE.size, b"\0"))
     end = _PREAMBLE.size + length + _CRC.size
     if length <= MAX_DESCRIPTION_SIZE and end <= size:
@@ -164,7 +169,8 @@ def read_trailer(path: str, size: int, read: Read) -> Trailer:
     """Reads only the end of a sound shard, so a damaged header doesn't cost its records."""
     tail = read(size - min(size, _TAIL_GUESS), min(size, _TAIL_GUESS))
     if size < TRAILER_SIZE or not tail.endswith(END_MAGIC):
-        raise _no_trailer(path, size, read, "has no trailer: it is cut short, or unfinished")
+        complaint = "has no trailer: it is cut short, or unfinished"
+        raise _no_trailer(path, size, read, complaint, CutShortError)
     frames_end, records, raw_size, length, flags, version, offsets_crc = _TOTALS.unpack_from(
         tail, len(tail) - TRAILER_SIZE
     )
@@ -181,7 +187,7 @@ def read_trailer(path: str, size: int, read: Read) -> Trailer:
     description = Description.parse(path, tail[crossings_size:-TRAILER_SIZE])
     header = Header(description, _PREAMBLE.size + length + _CRC.size)
     if records > MAX_RECORDS or header.frames_start + FRAME_OVERHEAD * records > frames_end:
-        raise CorruptionError(f"{path}: its trailer claims more records than fit.", path)
+        raise file_error(CorruptionError, path, "its trailer claims more records than fit")
     return Trailer(
         header,
         frames_end,
@@ -194,7 +200,9 @@ def read_trailer(path: str, size: int, read: Read) -> Trailer:
     )
 
 
-def _no_trailer(path: str, size: int, read: Read, complaint: str) -> CorruptionError:
+def _no_trailer(
+    path: str, size: int, read: Read, complaint: str, kind: type[CorruptionError] = CorruptionError
+) -> CorruptionError:
     """The header may explain it: the file can be something else, or from a newer release."""
     try:
         read_header(path, size, read)
@@ -202,11 +210,8 @@ def _no_trailer(path: str, size: int, read: Read, complaint: str) -> CorruptionE
         return error
     except CorruptionError:
         pass
-    return CorruptionError(
-        f"{path} {complaint}. `recordio repair` can save the records that are intact.",
-        path,
-        offset=max(0, size - TRAILER_SIZE),
-    )
+    remedy = "`recordio repair` can save the records that are intact."
+    return file_error(kind, path, complaint, remedy, offset=max(0, size - TRAILER_SIZE))
 
 
 def read_dictionary(path: str, header: Header, read: Read) -> bytes:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,15 +9,12 @@ import numpy as np
 
 from recordio.errors import CorruptionError
 from recordio.reading.open_set import OpenSet
-from recordio.reading.options import ReadOptions
-from recordio.reading.reader import MAX_OPEN_SHARDS, Reader, Result
-from recordio.reading.remote import RemoteCatalog
-from recordio.reading.remote_reader import BYTES_AHEAD, RemoteReader, Scan, StoreReader
-from recordio.reading.shards import Catalog, OpenShard
+from recordio.reading.reader import MAX_OPEN_SHARDS, Result
+from recordio.reading.remote_reader import BYTES_AHEAD, Scan, StoreReader, is_run
+from recordio.reading.shards import OpenShard
 from recordio.reading.source import Damage, Positions
 from recordio.runtime.background import BackgroundCall
 from recordio.runtime.event_loop import this_loop
-from recordio.splits.resolving import Split
 from recordio.storage.shard_cache import is_sound
 
 _MOST_DOWNLOADS = 8
@@ -27,8 +23,8 @@ _SECONDS_BETWEEN_TRIMS = 5
 
 class CachedReader(StoreReader):
     def _forget(self) -> None:
-        assert self._remote.cache
-        self._cache = self._remote.cache
+        assert self._catalog.cache
+        self._cache = self._catalog.cache
         self._scan = Scan()
         self._scanned = range(0)
         self._fetches: dict[int, BackgroundCall[OpenShard]] = {}
@@ -73,17 +69,21 @@ class CachedReader(StoreReader):
     def _fetch(self, slot: int) -> BackgroundCall[OpenShard]:
         if not (task := self._fetches.get(slot)):
             shard = self._selection.shard_of(slot)
-            task = BackgroundCall.shared(self._fetches, slot, self._remote.open_shard, *shard)
+            task = BackgroundCall.shared(self._fetches, slot, self._catalog.open_shard, *shard)
             if not self._cache.has(self._shard(slot).digest):
                 self._trim_at = 0.0  # it may evict another
         return task
 
     def _notice(self, positions: Positions) -> None:
-        if self._scan.continues(positions) and positions.item(-1) not in self._scanned:
+        # One of several ranks or workers reads forwards too, but leaves gaps.
+        goes_on = len(positions) > 1 and 0 <= self._scan.stop <= positions.item(0)
+        has_no_gaps = self._scan.continues(positions)
+        is_scan = has_no_gaps or (goes_on and is_run(positions))
+        if is_scan and positions.item(-1) not in self._scanned:
             first, last = self._selection.slots_of(positions[[0, -1]]).tolist()
             self._scanned = range(*self.boundaries[last : last + 2].tolist())
-            size = self._shard(last).size
-            ahead = max(1, min(min(BYTES_AHEAD, self._cache.limit // 2) // size, _MOST_DOWNLOADS))
+            room = min(BYTES_AHEAD, self._cache.limit // 2) if has_no_gaps else 0
+            ahead = max(1, min(room // self._shard(last).size, _MOST_DOWNLOADS))
             stop = min(last + 1 + ahead, len(self.boundaries) - 1)
             self._want(list(range(first, stop)), self._cache.limit)
         self._fetch_wanted()
@@ -163,16 +163,7 @@ class CachedReader(StoreReader):
                 task.wait()
                 data = task.result().file.map() if task.error is None else None
                 if data is None or not is_sound(data, shard.digest):
-                    self._remote.discard(shard)
+                    self._cache.discard(shard.filename, shard.digest)
                     self._release(slot)
                 self._checked.add(slot)
         return super().start(positions)()
-
-
-def remote_reader(
-    remote: RemoteCatalog, catalog: Catalog, split: Split | None, options: ReadOptions
-) -> Reader:
-    if remote.cache:
-        # A file that may be evicted at any time is safe to read only through a mapping.
-        return CachedReader(catalog, split, replace(options, io="mmap"), remote)
-    return RemoteReader(catalog, split, options, remote)

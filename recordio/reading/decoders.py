@@ -1,7 +1,7 @@
-"""Decoders for our own codecs."""
+"""What a decoder is, and the decoders for our own codecs."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from recordio import engine
 from recordio.engine.kernels import Payloads, Unpacker
@@ -10,10 +10,28 @@ from recordio.ondisk.arrays import make_array
 from recordio.ondisk.values import make_other
 from recordio.reading.columns import check_present, column_tree, has_all, twofold
 from recordio.reading.options import ReadOptions
-from recordio.reading.shards import Decoder
 
 if TYPE_CHECKING:
     from recordio.engine.native.payloads import Feed
+
+
+class Decoder(Protocol):
+    """Raises ValueError or TypeError for a malformed payload, which then counts as damage.
+
+    A `recordio.Error` is the caller's mistake instead, and is passed on.
+    """
+
+    def decode(self, payload: bytes | memoryview) -> Any: ...
+
+    def decode_all(self, payloads: Payloads) -> list[Any]: ...
+
+    def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
+        """As `RecordSource.collate`."""
+        return None
+
+    def collate_alike(self, feed: "Feed", threads: int) -> Any | None:
+        """A faster `collate`, for records like those that it had last; None for any others."""
+        return None
 
 
 def decoder_for(codec: str, options: ReadOptions) -> Decoder | None:

@@ -5,17 +5,18 @@ import struct
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio.engine.constants import COMPRESSED_BIT, FRAME_OVERHEAD
+from recordio.engine.constants import COMPRESSED_BIT, FRAMING_OVERHEAD
 from recordio.engine.oversize import Oversize
 from recordio.reading.shards import OpenShard
 from recordio.storage.ranges import Integers, fetch_ranges
 
-_TFRECORD_OVERHEAD = 16
+FetchedFrames = tuple[memoryview, Integers]
+"""A buffer, and for each record its offset in its file, and its start and end in the buffer."""
 
 
 def fetch_run(
     shard: OpenShard, first: int, count: int, threads: int, most_bytes: int
-) -> tuple[memoryview, Integers] | None:
+) -> FetchedFrames | None:
     """`fetch_frames` for consecutive records, in few calls. None if the offsets look damaged.
 
     Each numpy call may give up the GIL, and then waits for it behind a store's downloads.
@@ -24,25 +25,28 @@ def fetch_run(
     high = sum(at <= first for (at,) in struct.iter_unpack("<Q", shard.crossings)) << 32
     offsets = np.frombuffer(table, "<u4") + np.array([high])
     start, last, end = offsets.item(0), offsets.item(-2), offsets.item(-1)
-    overhead = _TFRECORD_OVERHEAD if shard.tfrecord else FRAME_OVERHEAD
+    overhead = FRAMING_OVERHEAD[shard.framing]
     if not last + overhead <= end <= shard.frames_end or (offsets[1:] < offsets[:-1]).any():
         return None
     if 0 < most_bytes < end - start:
         raise Oversize(end - start)
     buffer = np.empty(end - start, np.uint8).data
     shard.file.read_into(buffer, np.array([[start, 0, end - start]]), threads)
-    (word,) = struct.unpack_from("<I", buffer, last - start)
-    if last + overhead + word % COMPRESSED_BIT != end:
-        return None
+    if overhead:
+        (word,) = struct.unpack_from("<I", buffer, last - start)
+        if last + overhead + word % COMPRESSED_BIT != end:
+            return None
     places = np.full((count, 3), end - start)
     places[:, 0] = offsets[:-1]
     places[:, 1] = places[:, 0] - start
+    if not overhead:  # then only the offsets say where a record ends
+        places[:, 2] = offsets[1:] - start
     return buffer, places
 
 
 def fetch_frames(
     shards: list[OpenShard], which: Integers, records: Integers, threads: int, most_bytes: int
-) -> tuple[memoryview, Integers]:
+) -> FetchedFrames:
     """Record records[i] of shards[which[i]], for each i, as `Table.gather` takes them.
 
     Raises Oversize if the frames take more than `most_bytes`, unless that is 0.
@@ -56,9 +60,7 @@ def fetch_frames(
 
     files = [shard.file for shard in shards]
     limits = np.array([shard.frames_end for shard in shards])[which]
-    overheads = np.array([_TFRECORD_OVERHEAD if s.tfrecord else FRAME_OVERHEAD for s in shards])[
-        which
-    ]
+    overheads = np.array([FRAMING_OVERHEAD[s.framing] for s in shards])[which]
     starts = np.minimum(offsets, limits)
     ends = np.minimum(starts + np.maximum(lows[:, 1] - lows[:, 0], overheads), limits)
     if most_bytes and (size := int((ends - starts).sum())) > most_bytes:
@@ -67,7 +69,7 @@ def fetch_frames(
 
     # A damaged offset must not cost the record before it, whose own length says where it ends.
     claimed = starts + overheads
-    whole = claimed <= ends
+    whole = (claimed <= ends) & (overheads > 0)
     claimed[whole] += _words(buffer, places[whole], 1)[:, 0] % COMPRESSED_BIT
     short = (ends < claimed) & (claimed <= limits)
     if short.any():

@@ -4,10 +4,12 @@ import numpy as np
 
 from recordio.engine.kernels import Batch, Table
 from recordio.errors import CorruptionError
-from recordio.reading.fetching import fetch_frames, fetch_run
+from recordio.reading.decoders import Decoder
+from recordio.reading.early_fetches import EarlyFetches
+from recordio.reading.fetching import FetchedFrames, fetch_frames, fetch_run
 from recordio.reading.options import ReadOptions
 from recordio.reading.selection import Selection
-from recordio.reading.shards import Decoder, OpenShard
+from recordio.reading.shards import OpenShard
 from recordio.reading.source import Damage, Positions
 from recordio.storage.mapping import has_room
 
@@ -29,6 +31,7 @@ class OpenSet:
         self.crowded_out = False
         """Whether that was for want of room in the process's budget, which may come back."""
         self.mapping_count = 0
+        self.early = EarlyFetches()
         self.slots: set[int] = set()
         self.decoders: dict[str, Decoder | None] = {}
         """By codec. A copy that is taken after a gather has the decoders of all its records."""
@@ -89,14 +92,13 @@ class OpenSet:
         """Start on positions whose shards are open. The arguments are those of `Table.gather`."""
         fetched = None
         if not self.mapped and len(positions):
-            fetched = self._fetch(positions, threads, most_bytes if len(positions) > 1 else 0)
+            most = most_bytes if len(positions) > 1 else 0
+            fetched = self.early.take(positions) or self.fetch(positions, threads, most)
         batch = self.table.gather(positions, threads, copy, fetched, views, most_bytes)
         assert batch is not None
         return batch
 
-    def _fetch(
-        self, positions: Positions, threads: int, most_bytes: int
-    ) -> tuple[memoryview, Positions]:
+    def fetch(self, positions: Positions, threads: int, most_bytes: int) -> FetchedFrames:
         slots = self._selection.slots_of(positions)
         records = self._selection.records_of(positions, slots)
         if slots[0] == slots[-1] and (positions[1:] - positions[:-1] == 1).all():

@@ -13,10 +13,10 @@ from recordio.engine.constants import Fault
 from recordio.engine.kernels import Batch, Payloads
 from recordio.engine.oversize import Oversize
 from recordio.errors import CorruptionError, Error, InvalidError, advised, at_place
+from recordio.reading.catalog import Catalog
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
 from recordio.reading.selection import Selection
-from recordio.reading.shards import Catalog
 from recordio.reading.source import Damage, Location, Positions
 from recordio.runtime.threads import lazy
 from recordio.splits.planner import FileInstruction
@@ -47,6 +47,8 @@ Result = tuple[list[Any], Damage]
 
 class Reader:
     """The `RecordSource` for any catalog. It opens each shard when it first needs it."""
+
+    is_distant = False
 
     def __init__(self, catalog: Catalog, split: Split | None, options: ReadOptions) -> None:
         self.__setstate__((Selection(catalog, split), options))
@@ -111,7 +113,7 @@ class Reader:
         """Local files need no notice."""
 
     def ingredients(self) -> dict[str, Any]:
-        codec = getattr(self._selection.catalog, "_codec", None)
+        codec = self._selection.catalog.recipe
         decoding = {"codec=": codec.name, "defaults=": codec.defaults} if codec else {}
         return {"codec=": "bytes", "columns=": self._options.columns, **decoding}
 

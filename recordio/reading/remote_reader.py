@@ -5,25 +5,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordio.reading.fetching import FetchedFrames
 from recordio.reading.open_set import OpenSet
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader, Result
-from recordio.reading.remote import RemoteCatalog
-from recordio.reading.shards import Catalog
+from recordio.reading.rio_catalog import ShardCatalog
+from recordio.reading.selection import Selection
 from recordio.reading.source import Damage, Positions
 from recordio.runtime.background import BackgroundCall, concurrently
 from recordio.runtime.event_loop import this_loop
 from recordio.splits.contents import ShardInfo
-from recordio.splits.resolving import Split
 from recordio.storage.remote_file import PIECE, RemoteFile, forget_pages
 from recordio.storage.store import RangeRequest
 
 BYTES_AHEAD = 128 * 2**20
 MOST_AHEAD = 32
-# A scan looks this many times as far ahead as it has come, so a short one fetches little.
+# A scan fetches ahead by this many times what it has read, so a short one fetches little.
 _GROWTH = 16
 # Bounds what a damaged offset, or a run of unusually large records, makes a span hold.
 _MOST_SPAN = 2 * PIECE
+
+
+def is_run(positions: Positions) -> bool:
+    """Whether there are any positions, and they are consecutive."""
+    if not len(positions) or positions.item(-1) - positions.item(0) != len(positions) - 1:
+        return False
+    return len(positions) < 3 or not np.ptp(np.diff(positions))
 
 
 class Scan:
@@ -33,12 +40,10 @@ class Scan:
         self.start = self.stop = -1
 
     def continues(self, positions: Positions) -> bool:
-        if not len(positions):
+        if not is_run(positions):
             return False
         first, stop = positions.item(0), positions.item(-1) + 1
-        if stop - first != len(positions) or (len(positions) > 2 and np.ptp(np.diff(positions))):
-            return False
-        if not self.start <= first <= self.stop:
+        if not self.start < first <= self.stop:
             self.start, self.stop = first, stop
         self.stop = max(self.stop, stop)
         return first > self.start and stop == self.stop
@@ -53,44 +58,46 @@ class _PendingSpan(NamedTuple):
 
 
 class StoreReader(Reader):
-    """`catalog` is `remote`, or a wrapper that decodes its records in another way."""
-
-    def __init__(
-        self, catalog: Catalog, split: Split | None, options: ReadOptions, remote: RemoteCatalog
-    ) -> None:
-        self._remote = remote
-        super().__init__(catalog, split, options)
-
-    def __getstate__(self) -> Any:
-        return *super().__getstate__(), self._remote
-
-    def __setstate__(self, state: Any) -> None:
-        self._remote = state[2] if len(state) > 2 else self._remote
+    def __setstate__(self, state: tuple[Selection, ReadOptions]) -> None:
+        assert isinstance(state[0].catalog, ShardCatalog)
+        self._catalog = state[0].catalog
         self._forget()  # first, as any thread may ask a finished reader to drop its mappings
-        super().__setstate__(state[:2])
+        super().__setstate__(state)
 
     def _forget(self) -> None:
         """Start with nothing on its way."""
 
     def _shard(self, slot: int) -> ShardInfo:
         split, number = self._selection.shard_of(slot)
-        return self._remote.splits[split].shards[number]
+        return self._catalog.splits[split].shards[number]
 
 
 class RemoteReader(StoreReader):
+    is_distant = True
+
     def _forget(self) -> None:
-        self._scan = Scan()
+        self._scan, self._hints = Scan(), Scan()
         self._spans: list[_PendingSpan] = []
         self._opening: dict[tuple[OpenSet, int], BackgroundCall[Damage]] = {}
 
     def close(self) -> None:
-        tasks = [span.task for span in self._spans] + list(self._opening.values())
+        tasks: list[BackgroundCall[Any]] = [span.task for span in self._spans]
+        tasks += [*self._opening.values(), *self._open.early.drop_all()]
         self._forget()
         while tasks:
             tasks.pop().wait()
         super().close()
         forget_pages()
         this_loop().rest()
+
+    def expect(self, positions: Positions) -> None:
+        # A scan is left to `_look_ahead`, which reaches further and in larger requests.
+        if len(positions) and not self._hints.continues(positions):
+            self._open.early.begin(positions, self._fetch_early)
+
+    def _fetch_early(self, positions: Positions) -> FetchedFrames | None:
+        shards, damage = self._open_shards(positions)
+        return None if damage else shards.fetch(positions, self._threads, BYTES_AHEAD)
 
     def get(self, position: int) -> Any:
         records, damage = self._read(np.array([position], np.int64), [])()
@@ -153,7 +160,7 @@ class RemoteReader(StoreReader):
         while at < min(stop + reach - longest, len(self)) and len(spans) < MOST_AHEAD:
             slot = int(self.boundaries.searchsorted(at, "right")) - 1
             end = self.boundaries.item(slot + 1)
-            # A scan that has come a MiB is a real one, and takes small shards in one request each.
+            # After 1 MiB of sequential reading, fetch each small shard in one request.
             if end - at > (max(longest, PIECE // self.record_size) if real else longest):
                 end = at + longest
             spans.append(_PendingSpan(at, end, BackgroundCall(self._hold, slot, at, end)))
@@ -168,9 +175,11 @@ class RemoteReader(StoreReader):
             and stop - start == info.num_examples
             and info.size <= _MOST_SPAN
         ):
-            whole = self._remote.preload(info)
-            if self._open_slot(shards, slot) or shards.shard_in(slot).file is whole[0]:
-                return whole[1]
+            whole = self._catalog.offer(info)
+            assert isinstance(whole, RemoteFile)
+            requests = whole.hold(0, whole.size)
+            if self._open_slot(shards, slot) or shards.shard_in(slot).file is whole:
+                return requests
         if slot not in shards.slots and self._open_slot(shards, slot):
             return []
         shard = shards.shard_in(slot)

@@ -1,12 +1,14 @@
 """A split's plan, laid end to end: each piece of a shard is a slot, with its range of positions."""
 
 import hashlib
+from collections.abc import Callable, Iterable
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from recordio.errors import InvalidError
-from recordio.reading.shards import Catalog
+from recordio.reading.catalog import Catalog
 from recordio.reading.source import Location, Positions
 from recordio.runtime.threads import lazy
 from recordio.splits.planner import FileInstruction, Pieces, cut_at_shards
@@ -19,16 +21,32 @@ class Selection:
         if split is None:
             split = _default_split(catalog)
         self.text = split_text(split)
-        self._resolver = Resolver({n: info.shard_lengths for n, info in catalog.splits.items()})
-        ranges = self._resolver.ranges(split)
-        cuts = [cut_at_shards(self._resolver.boundaries(n), a, b) for n, a, b in ranges]
+        resolver = Resolver({n: info.shard_lengths for n, info in catalog.splits.items()})
+        ranges = resolver.ranges(split)
+        cuts = [cut_at_shards(resolver.boundaries(n), a, b) for n, a, b in ranges]
         empty = np.empty(0, np.int64)
         self.pieces = Pieces(*(np.concatenate([empty, *(c[n] for c in cuts)]) for n in range(4)))
         self.splits: list[str] = []
         """The split of each slot."""
+        shard_starts = [empty]
         for (name, _, _), cut in zip(ranges, cuts, strict=True):
             self.splits += [name] * len(cut.shard)
+            shard_starts.append(resolver.boundaries(name)[cut.shard])
+        self._shard_starts = np.concatenate(shard_starts)
+        """Where each slot's shard starts in its split."""
         self.boundaries: Positions = np.append(0, np.cumsum(self.pieces.records))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets only the shards that are selected."""
+        slots: dict[str, list[int]] = {name: [] for name in set(self.splits) or self.catalog.splits}
+        for slot, name in enumerate(self.splits):
+            slots[name].append(slot)
+        wanted, renumbered = {}, self.pieces.shard.copy()
+        for name in filter(slots.__contains__, self.catalog.splits):
+            numbers, places = np.unique(renumbered[slots[name]], return_inverse=True)
+            wanted[name], renumbered[slots[name]] = numbers.tolist(), places
+        pieces = self.pieces._replace(shard=renumbered)
+        return {**vars(self), "catalog": self.catalog.only(wanted), "pieces": pieces}
 
     def slots_of(self, positions: Positions) -> Positions:
         return np.searchsorted(self.boundaries, positions, "right") - 1
@@ -44,7 +62,7 @@ class Selection:
         slot = int(np.searchsorted(self.boundaries, position, "right")) - 1
         split, shard = self.shard_of(slot)
         record = int(position - self.boundaries[slot] + self.pieces.skip[slot])
-        start = int(self._resolver.boundaries(split)[shard])
+        start = int(self._shard_starts[slot])
         return Location(self.catalog.filenames(split, [shard])[0], record, split, start + record)
 
     def plan(self, positions: range | Positions) -> list[FileInstruction]:
@@ -66,18 +84,22 @@ class Selection:
         pieces = Pieces(
             whole.shard[slots], whole.skip[slots] + skips, counts, whole.shard_length[slots]
         )
-        filenames = []
-        for split, group in groupby(slots.tolist(), self.splits.__getitem__):
-            filenames += self.catalog.filenames(split, whole.shard[list(group)].tolist())
-        return pieces.instructions(filenames)
+        return pieces.instructions(self._ask(self.catalog.filenames, slots.tolist()))
+
+    def _ask(
+        self, question: Callable[[str, list[int]], list[str]], slots: Iterable[int]
+    ) -> list[str]:
+        """What the catalog says of each slot's shard."""
+        answers = []
+        for split, group in groupby(slots, self.splits.__getitem__):
+            answers += question(split, self.pieces.shard[list(group)].tolist())
+        return answers
 
     @lazy
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        columns = (column.tolist() for column in self.pieces[:3])
-        for split, shard, skip, records in zip(self.splits, *columns, strict=True):
-            digest.update(f"{self.catalog.identity(split, shard)} {skip} {records}\n".encode())
-        return digest.hexdigest()
+        identities = self._ask(self.catalog.identities, range(len(self.splits)))
+        rows = zip(identities, self.pieces.skip.tolist(), self.pieces.records.tolist(), strict=True)
+        return hashlib.sha256("".join(f"{a} {b} {c}\n" for a, b, c in rows).encode()).hexdigest()
 
 
 def _default_split(catalog: Catalog) -> str:

@@ -1,17 +1,15 @@
-"""What the reader needs of a format: a catalog of shards, each opened shard, and a decoder."""
+"""An opened shard: all that the engine needs to find and check its records."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-from recordio.engine.kernels import Decompressor, Payloads
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.engine.constants import Framing
+from recordio.engine.kernels import Decompressor
 from recordio.errors import CorruptionError
 from recordio.ondisk import shard, zstd
-from recordio.reading.options import ReadOptions
-from recordio.splits.contents import SplitInfo
-from recordio.storage.files import File
-
-if TYPE_CHECKING:
-    from recordio.engine.native.payloads import Feed
+from recordio.storage.files import File, MemoryFile
 
 
 class OpenShard(NamedTuple):
@@ -25,53 +23,22 @@ class OpenShard(NamedTuple):
     """A u64 for each multiple of 4 GiB: the number of the first offset at or past it."""
     salt: int = 0
     decompressor: Decompressor | None = None
-    tfrecord: bool = False
+    framing: Framing = Framing.RIO
 
 
-class Decoder(Protocol):
-    """Raises ValueError or TypeError for a malformed payload, which then counts as damage.
-
-    A `recordio.Error` is the caller's mistake instead, and is passed on.
-    """
-
-    def decode(self, payload: bytes | memoryview) -> Any: ...
-
-    def decode_all(self, payloads: Payloads) -> list[Any]: ...
-
-    def collate(self, payloads: Payloads, pad: Any, threads: int) -> Any | None:
-        """As `RecordSource.collate`."""
-        return None
-
-    def collate_alike(self, feed: "Feed", threads: int) -> Any | None:
-        """A faster `collate`, for records like those that it had last; None for any others."""
-        return None
-
-
-class Catalog(Protocol):
-    """One snapshot of a dataset. It is picklable, and holds nothing open."""
-
-    @property
-    def path(self) -> str: ...
-
-    @property
-    def splits(self) -> Mapping[str, SplitInfo]:
-        """May hold one named "all", which is then the default and sets the order of `all`."""
-
-    def filenames(self, split: str, numbers: list[int]) -> list[str]: ...
-
-    def identity(self, split: str, number: int) -> str:
-        """Names a shard's content, wherever it lies."""
-
-    def open_shard(self, split: str, number: int) -> OpenShard:
-        """Open a shard and check that it is the one that this snapshot means."""
-
-    def decoder(self, codec: str, options: ReadOptions) -> Decoder | None:
-        """None if the records are the payloads themselves."""
+def shard_of_frames(file: File, starts: NDArray[np.int64], framing: Framing) -> OpenShard:
+    """A file of another format. `starts` has each frame's offset, then the end of the last."""
+    # The other framings check each record's length as it is read.
+    if framing == Framing.RANGES and (np.diff(starts, prepend=0, append=file.size) < 0).any():
+        raise CorruptionError(f"{file.path}: its records overlap, or pass its end.", file.path)
+    crossings = np.searchsorted(starts, np.arange(2**32, file.size + 1, 2**32)).astype("<u8")
+    offsets = MemoryFile(file.path, starts.astype("<u4").tobytes())
+    return OpenShard(file, "bytes", file.size, offsets, 0, crossings.tobytes(), framing=framing)
 
 
 def describe_shard(file: File, trailer: shard.Trailer) -> OpenShard:
     """The reader's view of a shard in our own format."""
-    description = trailer.header.description
+    description, file.paged_from = trailer.header.description, trailer.frames_end
     decompressor = None
     if description.compression:
         dictionary = shard.read_dictionary(file.path, trailer.header, file.read)

@@ -43,6 +43,10 @@ class RecordSource(Protocol):
     def record_size(self) -> int:
         """The mean size of a record in bytes, for choosing how many to read at once."""
 
+    @property
+    def is_distant(self) -> bool:
+        """Whether every read waits for a network, so that it pays to `expect` each batch."""
+
     def __len__(self) -> int: ...
 
     def get(self, position: int) -> Any:
@@ -71,7 +75,7 @@ class RecordSource(Protocol):
         """
 
     def expect(self, positions: Positions) -> None:
-        """A hint that the files with these positions are wanted soon, in this order."""
+        """A hint that these records, and so their files, are wanted soon, in this order."""
 
     def locate(self, position: int) -> Location: ...
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from recordio.engine.constants import MAX_NESTING
+from recordio.reading.catalog import Catalog
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
-from recordio.reading.shards import Catalog
 from recordio.records.field_path import path_text
 from recordio.splits.contents import SplitInfo
 

@@ -1,6 +1,6 @@
 """Collects one shard's problems, and words them."""
 
-from recordio.errors import ForeignFileError, UnsupportedError
+from recordio.errors import CutShortError, ForeignFileError, UnsupportedError, complaint_of
 from recordio.recovery.inventory import Member
 from recordio.recovery.reports import Kind, Problem
 from recordio.recovery.scanning import FrameRun
@@ -84,15 +84,14 @@ class Findings:
 
 def why_no_trailer(member: Member, shard: ShardEnds) -> tuple[Kind, str]:
     error = shard.trailer_error
-    # The reader's own words, less the file's name and the advice that follows.
-    said = str(error).removeprefix(shard.path).partition(" `recordio repair`")[0].rstrip(".")
-    said = said.removeprefix(": ") if said.startswith(":") else f"it{said}"
+    assert error
+    said = complaint_of(error)
     if isinstance(error, UnsupportedError):
         return "unsupported", said
     if isinstance(error, ForeignFileError):
         return "foreign", said
     if not member.expected:
-        return "cut" if "cut short" in said else "footer", said
+        return "cut" if isinstance(error, CutShortError) else "footer", said
     size = member.expected.size
     if shard.size < size:
         return "cut", f"it is cut short, to {shard.size:,} of {size:,} bytes"

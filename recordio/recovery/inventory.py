@@ -4,25 +4,26 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
+from recordio.errors import CorruptionError, InvalidError, NotFoundError
 from recordio.ondisk.index import INDEX_NAME, SplitEntry
 from recordio.ondisk.names import SHARD_SUFFIX, is_plain_name
-from recordio.reading.catalog import IndexedShards, load_index
+from recordio.reading.rio_catalog import IndexedShards, load_index
 from recordio.recovery.reports import Problem
 from recordio.recovery.shard_ends import Digest, ShardEnds
 from recordio.splits.contents import ShardInfo
-from recordio.storage.files import File, LocalFile
+from recordio.storage.files import File
 from recordio.storage.paths import natural_order
+from recordio.storage.resolving import Found
 
 
 class ShardFolder(NamedTuple):
-    """A folder, here or in an object store; or loose files, with no `folder`."""
+    """A folder, here or in an object store; or loose files."""
 
     path: str
     is_folder: bool
     files: list[str]
     """Every shard at hand."""
-    open_file: Callable[[str], File] = LocalFile
+    open_file: Callable[[str], File]
 
     def join(self, name: str) -> str:
         return os.path.join(self.path, name)
@@ -35,14 +36,16 @@ class ShardFolder(NamedTuple):
             return None
 
 
-def local_place(found: str | list[str]) -> ShardFolder:
-    """Takes what `paths.find` gives."""
-    if isinstance(found, list):
-        return ShardFolder(found[0] if len(found) == 1 else os.path.commonpath(found), False, found)
-    with storage_errors(found):
-        names = [n for n in os.listdir(found) if n.endswith(SHARD_SUFFIX) and is_plain_name(n)]
-    paths = [os.path.join(found, name) for name in sorted(names, key=natural_order)]
-    return ShardFolder(found, True, paths)
+def shard_folder(found: Found) -> ShardFolder:
+    if not (folder := found.folder):
+        sites = {site.path: site for site in found.files}
+        paths = [site.path for site in found.files]
+        return ShardFolder(found.path, False, paths, lambda path: sites[path].open_to_scan())
+    names = [name for name in folder.names() if name.endswith(SHARD_SUFFIX) and is_plain_name(name)]
+    paths = [folder.child(name).path for name in sorted(names, key=natural_order)]
+    return ShardFolder(
+        found.path, True, paths, lambda path: folder.child(os.path.basename(path)).open_to_scan()
+    )
 
 
 class Member(NamedTuple):

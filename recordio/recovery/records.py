@@ -11,6 +11,7 @@ from recordio.engine.constants import (
     EXPANSION_ALLOWANCE,
     FRAME_OVERHEAD,
     MAX_EXPANSION,
+    Framing,
 )
 from recordio.engine.kernels import Decompressor, Payloads, Table
 from recordio.errors import Error
@@ -30,7 +31,7 @@ class _ShardLayout(NamedTuple):
     crossings: bytes
     salt: int
     decompressor: Decompressor | None
-    tfrecord: bool
+    framing: Framing = Framing.RIO
 
 
 def usable_decompressor(dictionary: bytes | None) -> Decompressor | None:
@@ -46,7 +47,7 @@ class RecordChecker:
     def __init__(self, codec: str, salt: int, decompressor: Decompressor | None) -> None:
         self._decoder = decoder_for(codec, ReadOptions(zero_copy=True))
         self._table = Table(np.array([0, MAX_RECORDS], np.int64))
-        self._table.attach(0, 0, _ShardLayout(0, b"", salt, decompressor, False))
+        self._table.attach(0, 0, _ShardLayout(0, b"", salt, decompressor))
         self._zstd_complaint = "can't be decompressed"
         if not decompressor:
             self._zstd_complaint += " without a dictionary that verifies"

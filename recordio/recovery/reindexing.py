@@ -5,16 +5,17 @@ import os
 from recordio.errors import ExistsError, NotFoundError
 from recordio.ondisk.index import INDEX_NAME, SplitEntry, shard_entry
 from recordio.recovery.findings import Findings, why_no_trailer
-from recordio.recovery.inventory import Member, local_place, take_inventory
+from recordio.recovery.inventory import Member, shard_folder, take_inventory
 from recordio.recovery.reports import Problem, ReindexReport
 from recordio.recovery.shard_order import Candidate, arrange, without_leftovers
 from recordio.storage import durable
+from recordio.storage.resolving import local_sites
 from recordio.writing.local.folder import locked
 
 
 def reindex_folder(path: str, force: bool) -> ReindexReport:
     index_path = os.path.join(path, INDEX_NAME)
-    place = local_place(path)
+    place = shard_folder(local_sites(path))
     if not place.files:
         raise NotFoundError(f"{path} has no shards to index.")
     old = take_inventory(place)
@@ -38,7 +39,7 @@ def reindex_folder(path: str, force: bool) -> ReindexReport:
     written = bool(splits) and (force or not problems)
     if written:
         with locked(path, index_lost) as folder:
-            if local_place(path).files != place.files:
+            if shard_folder(local_sites(path)).files != place.files:
                 raise ExistsError(f"{path} was changed while it was being read. Run this again.")
             if os.path.lexists(index_path):
                 notes.append(_keep_copy(index_path, os.path.join(folder.work, "scratch")))

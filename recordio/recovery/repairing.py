@@ -15,7 +15,8 @@ from recordio.recovery.salvaging import Salvage
 from recordio.recovery.shard_ends import ShardEnds
 from recordio.recovery.shard_order import Candidate, arrange, candidate, without_leftovers
 from recordio.recovery.siblings import Siblings
-from recordio.writing.publishing import Delivery, deliver, publish_run
+from recordio.writing.local.committing import publish_run
+from recordio.writing.publishing import Delivery, deliver
 
 
 class _Split(NamedTuple):

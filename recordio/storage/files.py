@@ -2,15 +2,22 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordio.engine.kernels import copy_mapped, read_ranges
-from recordio.errors import CorruptionError, InvalidError, ReplacedError, storage_errors
+from recordio.errors import (
+    CorruptionError,
+    CutShortError,
+    InvalidError,
+    ReplacedError,
+    file_error,
+    storage_errors,
+)
 from recordio.storage.mapping import make_room, map_file
 
 _OPEN_DESCRIPTORS = 32
@@ -18,32 +25,40 @@ _IDENTITY_SIZE = 64
 _BLOCK = 4 * 2**20
 
 
-class File(Protocol):
+class File(ABC):
     path: str
     size: int
-    merge_gap: int
+    merge_gap = 2048
     """Ranges closer than this are cheaper to read as one."""
+    paged_from = 0
+    """Where the offsets start. A file in a store remembers small reads from there on."""
 
-    def read(self, offset: int, size: int) -> bytes: ...
+    @abstractmethod
+    def read(self, offset: int, size: int) -> bytes:
+        """Like a slice, this stops at the end of the file."""
 
+    @abstractmethod
     def read_into(self, buffer: memoryview, ranges: NDArray[np.int64], threads: int) -> None:
         """Fill buffer[start:end] for each row (offset, start, end)."""
 
+    def start_into(
+        self, buffer: memoryview, ranges: NDArray[np.int64], threads: int
+    ) -> Callable[[], None]:
+        """As `read_into`, but it may leave the waiting to the call that it returns."""
+        self.read_into(buffer, ranges, threads)
+        return lambda: None
+
+    def blocks(self) -> Iterator[bytes]:
+        """The whole file, in order."""
+        return (self.read(offset, _BLOCK) for offset in range(0, self.size, _BLOCK))
+
     def map(self) -> memoryview | None:
         """The whole file, or None where it can't be mapped."""
-
-
-def blocks_of(file: File) -> Iterator[bytes]:
-    """The whole file, in order. One in a store fetches ahead."""
-    if blocks := getattr(file, "blocks", None):
-        yield from blocks()
-    else:
-        for offset in range(0, file.size, _BLOCK):
-            yield file.read(offset, _BLOCK)
+        return None
 
 
 def _shrank(path: str) -> CorruptionError:
-    return CorruptionError(f"{path} was cut short while it was open.", path)
+    return file_error(CutShortError, path, "was cut short while it was open")
 
 
 class _Descriptor:
@@ -76,10 +91,8 @@ def close_descriptors() -> None:
     _descriptor.cache_clear()
 
 
-class LocalFile:
+class LocalFile(File):
     """Any number may exist at once: they take turns with a few descriptors."""
-
-    merge_gap = 2048
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -103,7 +116,6 @@ class LocalFile:
         return descriptor
 
     def read(self, offset: int, size: int) -> bytes:
-        """Like a slice, this stops at the end of the file."""
         size = max(0, min(size, self.size - offset))
         with storage_errors(self.path):
             descriptor = self._open()
@@ -129,10 +141,8 @@ class LocalFile:
             return None
 
 
-class MemoryFile:
+class MemoryFile(File):
     """Bytes in memory, where a file is expected."""
-
-    merge_gap = 2048
 
     def __init__(self, path: str, data: bytes | memoryview) -> None:
         self.path = path

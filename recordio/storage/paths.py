@@ -76,6 +76,16 @@ def absolute(path: Path) -> str:
     return os.path.abspath(local_path(dataset_path(path)))
 
 
+def portable(path: str) -> str:
+    """`absolute`, or a URL as it is."""
+    return path if is_url(path) else absolute(path)
+
+
+def expand(path: str) -> list[str]:
+    """`matches`, or a URL as it is: a store's globs are expanded when they are opened."""
+    return [path] if is_url(path) else matches(path)
+
+
 def matches(path: Path) -> list[str]:
     """What has that very name, or else what it matches as a glob, in natural order."""
     text = local_path(path)
@@ -112,8 +122,7 @@ def find_each(paths: Iterable[Paths]) -> list[Paths]:
     """The same paths, but with each glob that matches only datasets replaced by those datasets."""
     found: list[Paths] = []
     for path in map(plain_paths, paths):
-        is_local = isinstance(path, str) and not is_url(path)
-        datasets = list(map(dataset_path, matches(str(path)))) if is_local else []
+        datasets = list(map(dataset_path, expand(path))) if isinstance(path, str) else []
         found += datasets if datasets and all(map(os.path.isdir, datasets)) else [path]
     return found
 

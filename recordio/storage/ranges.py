@@ -28,13 +28,11 @@ def fetch_ranges(
 
     buffer = np.empty(run_ends[-1], np.uint8)
     cuts = np.searchsorted(which[order[firsts]], np.arange(len(files) + 1))
-    waits = []
-    for file, first, last in zip(files, cuts[:-1], cuts[1:], strict=True):
-        # A file in a store sends its requests now, so that all the files' travel together.
-        if start_into := getattr(file, "start_into", None):
-            waits.append(start_into(buffer.data, runs[first:last]))
-        else:
-            file.read_into(buffer.data, runs[first:last], threads)
+    # All are begun before any is awaited, so that a store's requests travel together.
+    waits = [
+        file.start_into(buffer.data, runs[first:last], threads)
+        for file, first, last in zip(files, cuts[:-1], cuts[1:], strict=True)
+    ]
     for wait in waits:
         wait()
 

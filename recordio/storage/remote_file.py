@@ -2,35 +2,41 @@
 
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordio.errors import Error, NotFoundError
+from recordio.storage.files import File
 from recordio.storage.store import RangeRequest, Store
 from recordio.storage.urls import Url
 
 PIECE = 16 * 2**20
 """The most for one request. Stores serve each connection slowly, and many at once."""
 _PIECES_AHEAD = 4
+_LARGE_READ = 2**20
 _PAGE = 16 * 2**10
 _MOST_PAGES = 4096
 
 
-class RemoteFile:
+class RemoteFile(File):
     merge_gap = 64 * 2**10
 
     def __init__(
-        self, store: Store, url: Url, size: int, missing: Callable[[], Error] | None = None
+        self,
+        store: Store,
+        url: Url,
+        path: str,
+        size: int,
+        missing: Callable[[], Error] | None = None,
     ) -> None:
         """`missing` gives the error for when the file turns out to be gone."""
         self._missing = missing
-        self.path = str(url)
+        self.path = path
         self.size = size
         self.paged_from = size
-        """Small reads from here on are remembered, in pages: it is where the offsets start."""
         self._store = store
         self._url = url
         self._held: dict[object, weakref.ref[RangeRequest]] = {}
@@ -67,8 +73,9 @@ class RemoteFile:
             return found + [_page(self, number) for number in range(first, last + 1)]
         return found + self._pieces(start, end)
 
-    def start_into(self, buffer: memoryview, ranges: NDArray[np.int64]) -> Callable[[], None]:
-        """As `read_into`, with the waiting left to the call returned."""
+    def start_into(
+        self, buffer: memoryview, ranges: NDArray[np.int64], threads: int = 1
+    ) -> Callable[[], None]:
         rows = [(at, a, b, self._cover(at, at + b - a)) for at, a, b in ranges.tolist()]
 
         def wait() -> None:
@@ -86,7 +93,6 @@ class RemoteFile:
         self.start_into(buffer, ranges)()
 
     def read(self, offset: int, size: int) -> bytes:
-        """Like a slice, this stops at the end of the file."""
         buffer = bytearray(max(0, min(size, self.size - offset)))
         self.start_into(memoryview(buffer), np.array([[offset, 0, len(buffer)]]))()
         return bytes(buffer)
@@ -105,8 +111,18 @@ class RemoteFile:
         """In one request with no range, which any server can answer."""
         self._store.download(self._url, path)
 
-    def map(self) -> None:
-        return None
+
+class ScannedFile(RemoteFile):
+    """Takes a large read for part of a pass through the file, and fetches ahead of it."""
+
+    _ahead: Mapping[int, list[RangeRequest]] = {}
+
+    def read(self, offset: int, size: int) -> bytes:
+        if size >= _LARGE_READ:
+            first, held = offset - offset % PIECE, self._ahead
+            starts = range(first, first + 3 * PIECE, PIECE)
+            self._ahead = {at: held.get(at) or self.hold(at, at + PIECE) for at in starts}
+        return super().read(offset, size)
 
 
 @lru_cache(_MOST_PAGES)

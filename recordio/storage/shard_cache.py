@@ -3,7 +3,7 @@
 DIGEST.rio     a shard that was checked and synced before it got this name
 DIGEST.part    a download, locked by its owner and already at its full size
 
-Readers map a shard, and a mapping outlives the file's name. So eviction needs no one's consent.
+Readers map a shard, and a mapping outlives the file's name. So a shard can be evicted at any time.
 """
 
 import os
@@ -13,19 +13,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from recordio.engine.kernels import copy_mapped
 from recordio.errors import CorruptionError, Error, InvalidError, StorageError, storage_errors
 from recordio.ondisk.digest import Hasher
 from recordio.ondisk.shard import END_MAGIC, SEAL_SIZE
 from recordio.storage.backends import RangeIgnoredError
-from recordio.storage.files import MappedFile, blocks_of
+from recordio.storage.files import File, MappedFile
 from recordio.storage.locks import Lock
 from recordio.storage.mapping import make_room, map_file
 from recordio.storage.remote_file import RemoteFile
 
 _OURS = re.compile(r"[0-9a-f]{64}\.(rio|part)")
 _MOST_DELETIONS = 5
+
+_still_mapped: "WeakValueDictionary[tuple[str, str], MappedFile]" = WeakValueDictionary()
+"""A shard that this process has mapped needn't be fetched again, even after its eviction."""
 
 
 class ShardCache(NamedTuple):
@@ -52,12 +56,16 @@ class ShardCache(NamedTuple):
             # The file system's own clock ticks too slowly to order shards.
             os.utime(self._path(digest), ns=(time.time_ns(),) * 2)
 
-    def discard(self, digest: str) -> None:
+    def discard(self, path: str, digest: str) -> None:
+        _still_mapped.pop((path, digest), None)
         with suppress(FileNotFoundError):
             os.unlink(self._path(digest))
 
-    def get(self, file: RemoteFile, digest: str) -> memoryview:
+    def get(self, file: File, digest: str) -> MappedFile:
         """The shard, mapped. Of all who want it at once, one downloads it."""
+        assert isinstance(file, RemoteFile)
+        if mapped := _still_mapped.get((file.path, digest)):
+            return mapped
         if file.size > self.limit:
             raise InvalidError(
                 f"{file.path} has {file.size:,} bytes, and the cache only {self.limit:,}. "
@@ -66,7 +74,8 @@ class ShardCache(NamedTuple):
         with storage_errors(self.folder):
             for _ in range(_MOST_DELETIONS):
                 try:
-                    return self._get(file, digest)
+                    mapped = MappedFile(file.path, self._get(file, digest))
+                    return _still_mapped.setdefault((file.path, digest), mapped)
                 except FileNotFoundError as error:
                     if not _means_deletion(error):
                         raise
@@ -158,7 +167,7 @@ def _mapped(path: str, size: int, digest: str) -> memoryview | None:
 def is_sound(data: memoryview, digest: str) -> bool:
     hasher = Hasher()
     try:
-        for block in blocks_of(MappedFile("", data[:-SEAL_SIZE])):
+        for block in MappedFile("", data[:-SEAL_SIZE]).blocks():
             hasher.update(block)
     except CorruptionError:
         return False

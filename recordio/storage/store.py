@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from recordio.errors import CorruptionError, Error, InvalidTypeError, NotFoundError
+from recordio.errors import CorruptionError, Error, InvalidTypeError, NotFoundError, file_error
 from recordio.runtime.event_loop import Reply, this_loop
 from recordio.storage.backends import BACKENDS, MOST_UNRANGED, Backend, RangeIgnoredError
 from recordio.storage.failures import may_pass, reply_of, translate
@@ -73,7 +73,8 @@ class Store:
                     raise RangeIgnoredError(url)
                 return data[start:end]
             if (found := await _size(backend, url)) not in (size, None):
-                raise CorruptionError(f"{url} has {found:,} bytes instead of {size:,}.", str(url))
+                complaint = f"has {found:,} bytes instead of {size:,}"
+                raise file_error(CorruptionError, str(url), complaint)
             raise ConnectionError(f"{len(data):,} bytes came instead of {end - start:,}")
 
         return self._start(url, attempt)

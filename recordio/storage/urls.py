@@ -90,3 +90,8 @@ def redact(path: str) -> str:
     """A path as it may be shown: if it is a URL, without whatever may be credentials."""
     scheme, _, rest = path.partition("://")
     return str(_split(scheme, rest)) if is_url(path) else path
+
+
+def has_credentials(path: str) -> bool:
+    """Whether it is a URL with a user or a query."""
+    return is_url(path) and bool((url := Url.parse(path)).user or url.query)

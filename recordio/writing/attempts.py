@@ -4,28 +4,20 @@ Every attempt at a part has a workspace of its own, and returns a receipt. The c
 workspaces on the receipts that it is given, so it doesn't matter what other attempts did or do.
 """
 
-import os
-import re
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from recordio.errors import InvalidError, StorageError
-from recordio.storage.urls import Url, is_url
+from recordio.storage.paths import Path
 from recordio.writing.iterables import write, write_part
 from recordio.writing.job_identity import Identity
-from recordio.writing.local.folder import Folder, locked
 from recordio.writing.options import CommitMode
 from recordio.writing.places import place_of
-from recordio.writing.publishing import Delivery, publish, refuse_existing
-from recordio.writing.workspace import WorkName, Workspace
+from recordio.writing.publishing import Delivery
+from recordio.writing.workspace import WorkName
 from recordio.writing.writer import ShardOptions
-
-_ATTEMPT = re.compile(r"(?P<split>[^@]+)@try-(?P<job>\d+)-[0-9a-f]+-\d+")
-
-# The lock of each job that this process leads. It tells other jobs that the attempts aren't litter.
-_leading: dict[int, Workspace] = {}
 
 
 class Receipt(NamedTuple):
@@ -40,21 +32,21 @@ class Attempts:
 
     def __init__(
         self,
-        path: str,
+        path: Path,
         split: str,
         mode: CommitMode,
         options: ShardOptions,
         name: str | None = None,
     ) -> None:
-        self._path, self._split, self._mode, self._options = path, split, mode, options
-        self._name = str(Url.parse(path)) if is_url(path) else path
+        self._place = place_of(path, options.get("storage_options"))
+        self._split, self._mode, self._options, self._job_name = split, mode, options, name
         self._job = secrets.randbelow(10**17)
-        self._job_name = name
+        self._in_doubt = False
 
     def _identity(self) -> Identity | None:
         """Nothing but a name can tell that two runs are one job, as their inputs are unknown."""
-        place = place_of(self._path, self._options.get("storage_options"))
-        return Identity(place, "write", self._job_name, [self._split]) if self._job_name else None
+        name = self._job_name
+        return Identity(self._place, "write", name, [self._split]) if name else None
 
     def _published(self) -> int | None:
         """The records that an earlier run of this job published."""
@@ -63,78 +55,52 @@ class Attempts:
         return outcome.records[self._split] if outcome else None
 
     def begin(self) -> None:
-        if self._job in _leading:
-            return
-        is_new = self._published() is None
-        with locked(self._path) as folder:
-            if is_new and self._mode == "create" and self._split in folder.splits():
-                raise refuse_existing(self._path, self._split)
-            self._sweep(folder)
-            lead = folder.workspace(self._split, "job", self._job)
-            lead.claim_empty()
-            _leading[self._job] = lead
-
-    def _check_job(self) -> None:
-        if not os.path.isdir(Folder(self._path).workspace(self._split, "job", self._job).path):
-            raise StorageError(
-                f"This worker doesn't find its job in {self._path}. Either the job is over, or "
-                "the folder isn't on a file system that all the machines share."
-            )
+        if self._published() is None:
+            self._place.existing(self._split, self._mode)
+        self._place.begin_attempts(self._split, self._job)
 
     def write(self, part: int, records: Iterable[Any]) -> Receipt:
-        self._check_job()
+        self._place.check_attempts(self._split, self._job)
         if self._published() is not None:
             return Receipt(part, "", sum(1 for _ in records))
         name = WorkName(f"try-{self._job}-{secrets.token_hex(8)}", part)
-        count = write_part(self._path, records, self._split, self._mode, name, self._options)
+        path = self._place.site.address
+        count = write_part(path, records, self._split, self._mode, name, self._options)
         return Receipt(part, name.kind, count)
 
     def commit(self, receipts: Iterable[Receipt]) -> None:
         """Publish the parts in the order of their numbers."""
         receipts = sorted(receipts)
         if len({receipt.part for receipt in receipts}) < len(receipts):
-            raise InvalidError(f"Two attempts at one part of {self._name} were both returned.")
+            raise InvalidError(
+                f"Two attempts at one part of {self._place.path} were both returned."
+            )
         if (identity := self._identity()) and (published := self._published()) is not None:
             if published != sum(receipt.records for receipt in receipts):
                 raise identity.refuse_reuse()
         elif receipts:
             self._publish(receipts)
         else:
-            write(self._path, [], self._split, mode=self._mode, job=self._job_name, **self._options)
+            path = self._place.site.address
+            write(path, [], self._split, mode=self._mode, job=self._job_name, **self._options)
 
     def _publish(self, receipts: list[Receipt]) -> None:
-        with locked(self._path) as folder:
-            shards, spent = [], []
-            for part, kind, records in receipts:
-                workspace = folder.workspace(self._split, kind, part)
-                found = workspace.finished_shards()
-                if not found or sum(shard.trailer.records for shard in found) != records:
+        place, names = self._place, [WorkName(kind, part) for part, kind, _ in receipts]
+        with place.held():
+            works = place.finished_parts(self._split, names)
+            for name, receipt in zip(names, receipts, strict=True):
+                shards = works[name].finished_shards() if name in works else []
+                if not shards or sum(shard.trailer.records for shard in shards) != receipt.records:
                     raise StorageError(
-                        f"{workspace.path} lacks records that a worker wrote there, so nothing "
-                        "was published."
+                        f"Part {receipt.part} in {place.path} lacks records that a worker wrote "
+                        "there, so nothing was published."
                     )
-                shards += found
-                spent.append(workspace)
-            publish(
-                folder, [Delivery(self._split, self._mode, shards, {})], spent, self._identity()
-            )
+            delivery = Delivery.of(self._split, self._mode, works.values())
+            self._in_doubt = True
+            place.commit([delivery], list(works.values()), self._identity())
+            self._in_doubt = False
 
     def end(self) -> None:
         """Remove the attempts that weren't published."""
-        if lead := _leading.pop(self._job, None):
-            lead.release()
-            with suppress(OSError), locked(self._path) as folder:
-                self._sweep(folder)
-
-    def _sweep(self, folder: Folder) -> None:
-        """Remove what ended or killed jobs have left of this split."""
-        live = set()
-        for job, lead in folder.workspaces(self._split, "job").items():
-            if lead.claim():
-                lead.remove()
-            else:
-                live.add(job)
-        for match in filter(None, map(_ATTEMPT.fullmatch, os.listdir(folder.work))):
-            attempt = Workspace(os.path.join(folder.work, match[0]))
-            if match["split"] == self._split and int(match["job"]) not in live and attempt.claim():
-                attempt.remove()
+        with suppress(OSError):
+            self._place.end_attempts(self._split, self._job, self._in_doubt)

@@ -41,7 +41,7 @@ class InnerWriter(Writer):
             return
         finished = self._job.workspace.plan.mode == FINISHED
         where = "the finished write" if finished else "the interrupted work"
-        if not self._job.on_trust:
+        if not self._job.claim.on_trust:
             raise refuse_other_records(self._job.request, f"{where}, from record {differing} on,")
         warnings.warn(
             f"Resuming {self._path}: record {differing} is not the one in {where}, which may be "

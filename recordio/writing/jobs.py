@@ -1,62 +1,51 @@
-"""Where a writer's shards are made and end up: a split, a part of one, or a lone file."""
+"""What becomes of a writer's shards: a split, a part of one, or a lone file. Any place will do."""
 
 import os
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from recordio.errors import ExistsError, InvalidError, StorageError
-from recordio.storage import durable
 from recordio.writing.comparing import Payloads
-from recordio.writing.local.folder import Folder, locked
-from recordio.writing.options import WriteOptions
-from recordio.writing.publishing import Delivery, publish, refuse_existing
+from recordio.writing.place import Claim, Place
+from recordio.writing.publishing import Delivery
 from recordio.writing.request import WriteRequest
-from recordio.writing.resuming import Finished, Interrupted, choose, finished_job
-from recordio.writing.workspace import FINISHED, Plan, Workspace
+from recordio.writing.resuming import finished_job
+from recordio.writing.workspace import FINISHED, FinishedShard, WorkName
 
 
 class Job:
     """Owns a workspace from its start until `publish` or `abandon`."""
 
-    workspace: Workspace
-    options: WriteOptions
-    request: WriteRequest
-    on_trust = False
-    """Whether what it resumes was only assumed to be the caller's."""
-    _finished: Finished | None = None
-    _path: str
     _running_in: int | None = None
+
+    def __init__(self, place: Place, request: WriteRequest, claim: Claim) -> None:
+        self._place, self.request, self.claim = place, request, claim
+        self.workspace, self._running_in = claim.workspace, os.getpid()
 
     def publish(self, records: int) -> None:
         """Called with every shard finished. `records` counts those from before a resume too."""
-        self._end()
+        raise NotImplementedError
 
     def abandon(self, records: int) -> None:
         """Leave the work for a later resume."""
         self._end()
 
-    def flush(self) -> None:
-        """Wait for whatever is still on its way to safety."""
-
     def safe_payloads(self) -> Payloads:
         """The records that were safe when it was resumed."""
-        if self._finished:
-            return self._finished.payloads(self.request.place)
-        return self.workspace.payloads()
+        finished = self.claim.finished
+        return finished.payloads(self._place) if finished else self.workspace.payloads()
 
-    def _own(self, request: WriteRequest, workspace: Workspace) -> None:
-        self.request, self._path = request, request.place.path
-        self.workspace, self._running_in = workspace, os.getpid()
-
-    def _rerun(self, request: WriteRequest, finished: Finished) -> Plan:
-        self._finished, self.on_trust = finished, finished.on_trust
-        plan, self.options = finished.plan(request)
-        return plan
+    def _all_shards(self, records: int) -> list[FinishedShard]:
+        self.workspace.wait()
+        shards = self.workspace.finished_shards()
+        if not shards or sum(shard.trailer.records for shard in shards) != records:
+            raise StorageError(f"Shards have vanished from {self.workspace.path}.")
+        return shards
 
     def _end(self) -> None:
         self._running_in = None
-        self.workspace.release()
+        self.workspace.leave()
 
     def __del__(
         self, getpid: Callable[[], int] = os.getpid, warn: Callable[..., None] = warnings.warn
@@ -64,7 +53,7 @@ class Job:
         # The defaults outlive this module's globals at exit.
         if self._running_in and self._running_in == getpid():
             warn(
-                f"The Writer for {self._path} was never closed, so nothing was published. "
+                f"The Writer for {self._place.path} was never closed, so nothing was published. "
                 "Call close(), or use it in a `with` block.",
                 RuntimeWarning,
                 stacklevel=2,
@@ -72,121 +61,58 @@ class Job:
 
 
 class SplitJob(Job):
-    def __init__(self, request: WriteRequest) -> None:
-        path, split, mode = request.place.path, request.split, request.mode
-        choice: Interrupted[Workspace] | Finished | None = finished_job(request)
-        with locked(path) as folder, ExitStack() as claims:
-            old = folder.splits().get(split)
-            if old and mode == "create" and not choice:
-                raise refuse_existing(path, split)
-            dead = _claim_dead(folder, request, claims)
-            begun = [workspace for workspace in dead if workspace.has_begun()]
-            if mode == "resume" and not choice:
-                loaded = [workspace for workspace in begun if workspace.load()]
-                choice = choose(request, old, loaded, stillborn=len(begun) < len(dead))
-            # An append with no name leaves such work alone: it may be another appender's.
-            starts_again = mode in ("create", "overwrite") or (request.job and mode == "append")
-            for workspace in dead:
-                if starts_again or workspace not in begun:
-                    workspace.remove()
-
-            self._resumed = isinstance(choice, Interrupted)
-            if isinstance(choice, Interrupted):
-                workspace, self.on_trust = choice
-                self.options = _resume(folder, workspace, request)
-                claims.pop_all()
-                for other in dead:
-                    if other is not workspace:
-                        other.release()
-            elif choice:
-                workspace = folder.workspace(split, "rerun", 0)
-                _claim_empty(folder, workspace)
-                workspace.plan = self._rerun(request, choice)
-            else:
-                taken = folder.workspaces(split, "write")
-                generation = max(old.generation if old else -1, *taken, -1) + 1
-                workspace = folder.workspace(split, "write", generation)
-                plan, self.options = request.begin(old, generation)
-                _begin(folder, workspace, plan)
-        self._own(request, workspace)
+    def __init__(self, place: Place, request: WriteRequest) -> None:
+        super().__init__(place, request, place.claim_split(request, finished_job(request)))
 
     def publish(self, records: int) -> None:
-        plan = self.workspace.plan
-        shards = self.workspace.finished_shards()
-        found = plan.published + sum(shard.trailer.records for shard in shards)
-        if found != records or not shards:
-            raise StorageError(f"Shards have vanished from {self.workspace.path}.")
-        with locked(self._path) as folder:
-            self._end()
-            last_write = {"records": records, "options": plan.options}
-            news = records or shards[0].trailer.header.description.metadata
-            if plan.mode == FINISHED or (
-                plan.mode == "append" and not news and plan.split in folder.splits()
-            ):
-                self.workspace.remove()
+        plan, place = self.workspace.plan, self._place
+        shards = [] if plan.mode == FINISHED else self._all_shards(records)
+        last_write = {"records": records, "options": plan.options}
+        with place.held():
+            is_empty = shards and not (records or shards[0].trailer.header.description.metadata)
+            if not shards or (is_empty and plan.mode == "append" and plan.split in place.splits()):
+                place.publish_own(self.workspace, None, None)
             else:
                 delivery = Delivery(plan.split, plan.mode, shards, {}, last_write)
-                publish(folder, [delivery], [self.workspace], self.request.identity())
+                place.publish_own(self.workspace, delivery, self.request.identity())
+        self._end()
 
     def abandon(self, records: int) -> None:
         self._end()
         # An empty append or overwrite is kept, as it tells a resume that the split isn't finished.
         mode = self.workspace.plan.mode
-        if mode == FINISHED or (mode == "create" and not records and not self._resumed):
-            with suppress(OSError), locked(self._path):
-                if self.workspace.claim():
-                    self.workspace.remove()
-
-
-def _claim_dead(folder: Folder, request: WriteRequest, claims: ExitStack) -> list[Workspace]:
-    """Those with the request's job name, or like it with none. No other work is ever touched."""
-    dead = []
-    for workspace in folder.workspaces(request.split, "write").values():
-        if workspace.job() == request.job:
-            claims.callback(workspace.release)
-            if workspace.claim():
-                dead.append(workspace)
-            elif request.job or request.mode in ("create", "resume"):
-                raise _busy(f"split {request.split!r} of {folder.path}")
-    return dead
+        if mode == FINISHED or (mode == "create" and not records and not self.claim.is_resumed):
+            with suppress(OSError):
+                self._place.remove_unused(self.workspace)
 
 
 class PartJob(Job):
-    def __init__(self, request: WriteRequest, kind: str, part: int) -> None:
-        path, split = request.place.path, request.split
-        with locked(path) as folder, ExitStack() as claims:
-            old = folder.splits().get(split)
-            if old and request.mode == "create":
-                raise refuse_existing(path, split)
-            workspace = folder.workspace(split, kind, part)
-            claims.callback(workspace.release)
-            if request.mode == "resume" and workspace.has_begun():
-                if not workspace.claim():
-                    raise _busy_in(folder, workspace)
-                self.options, self.on_trust = _resume(folder, workspace, request), not request.job
-            else:
-                plan, self.options = request.begin(old, old.generation + 1 if old else 0)
-                _begin(folder, workspace, plan._replace(part=part))
-            claims.pop_all()
-        self._own(request, workspace)
+    def __init__(self, place: Place, request: WriteRequest, name: WorkName) -> None:
+        super().__init__(place, request, place.claim_part(request, name))
+
+    def publish(self, records: int) -> None:
+        self._all_shards(records)
+        self.workspace.check_owned()
+        self._end()
 
 
 class LoneJob(Job):
-    def __init__(self, request: WriteRequest) -> None:
+    def __init__(self, place: Place, request: WriteRequest) -> None:
         if request.job or request.mode not in ("create", "overwrite"):
             what = "have a job name" if request.job else request.mode
             raise InvalidError(f"A lone shard can't {what}. Write a dataset: a path without .rio.")
-        self._path = request.place.path
-        self._overwrite = request.mode == "overwrite"
-        self._refuse_existing()
-        self._own(request, self._empty_workspace())
-        self.workspace.plan, self.options = request.begin(None, 0)
+        _refuse_existing(place, request)
+        plan, options = request.begin(None, 0)
+        super().__init__(place, request, Claim(place.lone_workspace(), options))
+        self.workspace.plan = plan
 
     def publish(self, records: int) -> None:
-        self._refuse_existing()
+        _refuse_existing(self._place, self.request)
         if os.path.exists(self.workspace.done_path(1)):
-            raise InvalidError(f"{self._path} is one shard, which can't hold this many records.")
-        self._move_in(self.workspace.done_path(0))
+            raise InvalidError(
+                f"{self._place.path} is one shard, which can't hold this many records."
+            )
+        self._place.site.put(self.workspace.done_path(0))
         self.abandon(records)
 
     def abandon(self, records: int) -> None:
@@ -194,59 +120,7 @@ class LoneJob(Job):
         with suppress(OSError):
             self.workspace.remove()
 
-    def _refuse_existing(self) -> None:
-        if self._is_taken():
-            raise ExistsError(
-                f"{self._path} exists. To replace a file, set the mode to 'overwrite'."
-            )
 
-    def _is_taken(self) -> bool:
-        return os.path.isdir(self._path) or (os.path.lexists(self._path) and not self._overwrite)
-
-    def _empty_workspace(self) -> Workspace:
-        folder, name = os.path.split(self._path)
-        durable.make_folder(folder)
-        workspace = Workspace(os.path.join(folder, f".{name}.work"))
-        with suppress(FileExistsError):
-            os.mkdir(workspace.path)
-        # No folder lock guards this one, so it is emptied while held, not made anew.
-        if not workspace.claim():
-            raise _busy(self._path)
-        for leftover in set(os.listdir(workspace.path)) - {"lock"}:
-            durable.remove(os.path.join(workspace.path, leftover))
-        return workspace
-
-    def _move_in(self, shard: str) -> None:
-        durable.rename(shard, self._path)
-        durable.sync_folder(os.path.dirname(self._path))
-
-
-def _claim_empty(folder: Folder, workspace: Workspace) -> None:
-    if not workspace.claim_empty():
-        raise _busy_in(folder, workspace)
-
-
-def _busy_in(folder: Folder, workspace: Workspace) -> ExistsError:
-    split, _, what = os.path.basename(workspace.path).partition("@")
-    return _busy(f"{what.replace('-', ' ')} of split {split!r} in {folder.path}")
-
-
-def _busy(what: str) -> ExistsError:
-    return ExistsError(f"A live writer is still writing {what}. Let it finish, or stop it.")
-
-
-def _begin(folder: Folder, workspace: Workspace, plan: Plan) -> None:
-    _claim_empty(folder, workspace)
-    try:
-        workspace.begin(plan)
-        folder.anchor_work()
-    except BaseException:
-        workspace.release()
-        raise
-
-
-def _resume(folder: Folder, workspace: Workspace, request: WriteRequest) -> WriteOptions:
-    workspace.load()
-    options = request.resumed_options(workspace.path, workspace.plan.options)
-    folder.anchor_work()
-    return options
+def _refuse_existing(place: Place, request: WriteRequest) -> None:
+    if place.site.is_folder() or (request.mode != "overwrite" and place.site.exists()):
+        raise ExistsError(f"{place.path} exists. To replace a file, set the mode to 'overwrite'.")

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
 from typing import Any
 
 from recordio.arguments import one_of
@@ -15,17 +14,17 @@ from recordio.errors import (
 from recordio.ondisk.digest import Hasher
 from recordio.ondisk.shard import SEAL_SIZE
 from recordio.progress import progress_bar
-from recordio.reading.catalog import ShardCatalog, open_catalog
+from recordio.reading.rio_catalog import ShardCatalog, open_catalog
 from recordio.splits.contents import SplitInfo
 from recordio.storage import durable
-from recordio.storage.files import File, blocks_of
+from recordio.storage.files import File
 from recordio.storage.paths import Path, find_each
 from recordio.writing.job_identity import Identity, checked_job, short_digest
-from recordio.writing.local.folder import sole_run
 from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.origins import warn_of_other_classes
-from recordio.writing.places import LocalPlace, Place, place_of
-from recordio.writing.publishing import Delivery, publish_run, refuse_existing
+from recordio.writing.place import Place
+from recordio.writing.places import place_of
+from recordio.writing.publishing import Delivery, refuse_existing
 from recordio.writing.workspace import FinishedShard
 
 _Sources = list[tuple[ShardCatalog, SplitInfo]]
@@ -86,19 +85,10 @@ def copy_shards(place: Place, sources: _Sources, mode: str, progress: bool, job:
         warn_of_other_classes(place.path, name, kept + joined)
         for metadata in joined:
             delivery.metadata.update(metadata)
-    if isinstance(place, LocalPlace):
-        with sole_run(place.path, "all", "merge") as workspace:
-            with storage_errors(place.path):
-                for name, shard in _copies(sources, workspace.done_path, progress):
-                    deliveries[name].shards.append(shard)
-            publish_run(place.path, list(deliveries.values()), workspace, job)
-        return
-    from recordio.writing.store.place import RemoteMerge, RemotePlace
-
-    assert isinstance(place, RemotePlace)
-    with storage_errors(place.path), closing(RemoteMerge(place, deliveries, mode)) as target:
+    with storage_errors(place.path), place.merging(deliveries, mode) as target:
         for name, shard in _copies(sources, target.copy_path, progress):
-            target.spools[name].send(shard)
+            deliveries[name].shards.append(shard)
+            target.take(name, shard)
         target.publish(list(deliveries.values()), job)
 
 
@@ -116,7 +106,7 @@ def _copies(
 def _copy(source: File, path: str, advance: Callable[[int], None]) -> FinishedShard:
     target, hasher = durable.Appender(path), Hasher()
     try:
-        for block in blocks_of(source):
+        for block in source.blocks():
             offset = target.size
             hasher.update(memoryview(block)[: max(0, source.size - SEAL_SIZE - offset)])
             target.append(block)

@@ -12,14 +12,12 @@ from recordio.errors import InvalidTypeError
 from recordio.ondisk.names import check_split_name
 from recordio.progress import progress_bar
 from recordio.runtime.process_pool import Workers
-from recordio.storage.paths import Path, absolute, plain_path
-from recordio.storage.urls import is_url
+from recordio.storage.paths import Path, plain_path, portable
 from recordio.writing.iterables import write, write_part
 from recordio.writing.job_identity import Identity, checked_job, short_digest
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
 from recordio.writing.part_sets import PartSet, publish_once
 from recordio.writing.places import place_of
-from recordio.writing.publishing import refuse_existing
 from recordio.writing.workspace import WorkName
 from recordio.writing.writer import ShardOptions
 
@@ -44,8 +42,7 @@ def write_parts(
     After a failure or a kill, the same call again runs only the inputs that weren't finished, and
     stores the records once. The other options are `Writer`'s.
     """
-    path = plain_path(path)
-    path, inputs = path if is_url(path) else absolute(path), list(inputs)
+    path, inputs = portable(plain_path(path)), list(inputs)
     one_of("mode", mode, COMMIT_MODES)
     processes = usable_cores() if processes is None else whole_number("processes", processes, 1)
     # A mistake in the options must show before any finished part is discarded.
@@ -64,8 +61,8 @@ def write_parts(
     place = place_of(path, options.get("storage_options"))
     identity = Identity(place, "write_parts", job, [split], short_digest(labels))
     with identity.running(appends=mode == "append") as outcome:
-        if not outcome and split in place.splits() and mode == "create":
-            raise refuse_existing(place.path, split)
+        if not outcome:
+            place.existing(split, mode)
         with place.sole_run(split, "write_parts"):
             if outcome:
                 return outcome.records[split]

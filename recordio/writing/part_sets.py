@@ -8,10 +8,10 @@ import itertools
 from collections.abc import Sequence
 from functools import partial
 
+from recordio.ondisk.index import named_shards
 from recordio.writing.comparing import same_payloads
 from recordio.writing.job_identity import Identity, JobOutcome, short_digest
-from recordio.writing.local.folder import named_shards
-from recordio.writing.places import Parts, Place
+from recordio.writing.place import Parts, Place
 from recordio.writing.resuming import Finished
 from recordio.writing.workspace import WorkName
 

@@ -1,6 +1,5 @@
 """Publishing a split that was written as numbered parts."""
 
-import os
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -11,7 +10,8 @@ from recordio.storage.paths import Path
 from recordio.writing.job_identity import Identity, checked_job
 from recordio.writing.options import COMMIT_MODES, CommitMode
 from recordio.writing.part_sets import hold_the_same
-from recordio.writing.places import LocalPlace, Parts, Place, place_of
+from recordio.writing.place import Parts, Place
+from recordio.writing.places import place_of
 from recordio.writing.request import array_kind
 from recordio.writing.workspace import Plan
 
@@ -34,7 +34,7 @@ def commit(
     split, count = check_split_name(split), whole_number("parts", parts, least=1)
     one_of("mode", mode, (*COMMIT_MODES, None))
     place, kind = place_of(path, storage_options), array_kind(job := checked_job(job))
-    if isinstance(place, LocalPlace) and not os.path.isdir(place.path):
+    if place.site.is_folder() is False:
         raise NotFoundError(f"{place.path} doesn't exist, so it has no parts to commit.")
     identity = Identity(place, "commit", job, [split])
     with identity.running() as outcome:

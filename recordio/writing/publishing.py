@@ -1,14 +1,13 @@
-"""Works out the index that results from adding finished shards, and commits it."""
+"""Works out the index that results from adding finished shards."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from recordio.errors import ExistsError, InvalidError, advised
 from recordio.ondisk.index import ShardEntry, SplitEntry, check_entry, shard_entry
 from recordio.ondisk.names import shard_name
-from recordio.writing.job_identity import Identity
-from recordio.writing.local.folder import Folder, locked
 from recordio.writing.origins import warn_of_other_classes
-from recordio.writing.workspace import FinishedShard, Workspace
+from recordio.writing.workspace import FinishedShard, Work
 
 
 class Delivery(NamedTuple):
@@ -20,6 +19,10 @@ class Delivery(NamedTuple):
     metadata: dict[str, Any]
     """Added to what the shards carry."""
     last_write: dict[str, Any] | None = None
+
+    @staticmethod
+    def of(split: str, mode: str, works: Iterable[Work]) -> "Delivery":
+        return Delivery(split, mode, [shard for w in works for shard in w.finished_shards()], {})
 
     @property
     def records(self) -> int:
@@ -36,34 +39,6 @@ def refuse_existing(path: str, split: str) -> ExistsError:
         f"{path} already has a split {split!r}. To add to it or replace it, set the mode to "
         "'append' or 'overwrite'."
     )
-
-
-def publish(
-    folder: Folder, deliveries: list[Delivery], spent: list[Workspace], job: Identity | None = None
-) -> None:
-    """All the deliveries appear at once, and the workspaces go; or else nothing changes."""
-    before = folder.splits()
-    after, added, obsolete = deliver(folder.path, before, deliveries)
-    moves = [
-        (shard.path, entry["file"])
-        for delivery in deliveries
-        for shard, entry in zip(delivery.shards, added[delivery.split], strict=True)
-    ]
-    if job:
-        job.before_commit(before, added)
-    folder.commit(after, moves, obsolete, spent)
-    if job:
-        job.after_commit()
-
-
-def publish_run(
-    path: str, deliveries: list[Delivery], workspace: Workspace, job: Identity | None = None
-) -> None:
-    """Publish what was made in the workspace of a `sole_run`."""
-    with locked(path) as folder:
-        workspace.release()
-        folder.anchor_work()
-        publish(folder, deliveries, [workspace], job)
 
 
 def deliver(

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 from recordio.errors import InvalidError
 from recordio.ondisk.index import SplitEntry
 from recordio.writing.comparing import Given
-from recordio.writing.job_identity import Identity, short_digest
+from recordio.writing.job_identity import Home, Identity, short_digest
 from recordio.writing.options import WriteOptions
 from recordio.writing.origins import warn_of_other_classes
-from recordio.writing.places import Place
 from recordio.writing.workspace import Plan
 
 
@@ -18,7 +17,7 @@ def array_kind(job: str | None) -> str:
 
 
 class WriteRequest(NamedTuple):
-    place: Place
+    place: Home
     split: str
     mode: str
     job: str | None
@@ -49,6 +48,10 @@ class WriteRequest(NamedTuple):
             )
         plan = Plan(self.split, None, mode, generation, base, codec, options.summary())
         return plan._replace(job=self.job, commits=commits_of(old)), options
+
+    def begin_part(self, old: SplitEntry | None, part: int) -> tuple[Plan, WriteOptions]:
+        plan, options = self.begin(old, commits_of(old))
+        return plan._replace(part=part), options
 
     def has_options(self, summary: dict[str, Any]) -> bool:
         return summary in (self.options.summary(), self._with_inherited().summary())

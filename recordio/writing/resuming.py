@@ -15,10 +15,9 @@ from recordio.ondisk.shard import Description, read_trailer
 from recordio.writing.comparing import Given, Payloads, shard_payloads
 from recordio.writing.job_identity import Home
 from recordio.writing.options import WriteOptions
-from recordio.writing.places import Work
 from recordio.writing.publishing import refuse_existing
 from recordio.writing.request import WriteRequest, commits_of
-from recordio.writing.workspace import FINISHED, Plan
+from recordio.writing.workspace import FINISHED, Plan, Work
 
 MOST_WRITES_SEARCHED = 32
 NAME_THE_JOBS = "To tell jobs apart, give each a name with job=."

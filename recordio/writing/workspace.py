@@ -9,7 +9,7 @@ sample       records that await the compression dictionary
 
 import itertools
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from recordio.errors import CorruptionError, Error, InvalidError
 from recordio.ondisk import documents
@@ -81,6 +81,19 @@ class FinishedShard(NamedTuple):
         return FinishedShard(path, file.size, read_trailer(path, file.size, file.read))
 
 
+class Work(Protocol):
+    """What one writer has left unpublished."""
+
+    plan: Plan
+
+    @property
+    def path(self) -> str: ...
+
+    def payloads(self) -> Payloads: ...
+
+    def finished_shards(self) -> list[FinishedShard]: ...
+
+
 class Workspace:
     plan: Plan
 
@@ -108,6 +121,16 @@ class Workspace:
     def release(self) -> None:
         if self._lock:
             self._lock.release()
+
+    def leave(self) -> None:
+        """Its writer is done with it. What a resume needs stays."""
+        self.release()
+
+    def wait(self) -> None:
+        """For finished shards that are still on their way to safety."""
+
+    def check_owned(self) -> None:
+        """Raise if another writer has taken over. A lock rules that out."""
 
     def begin(self, plan: Plan) -> None:
         self.plan = plan

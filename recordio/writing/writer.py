@@ -19,9 +19,11 @@ from recordio.writing.job_identity import checked_job
 from recordio.writing.jobs import Job, LoneJob, PartJob, SplitJob
 from recordio.writing.options import MODES, Mode, WriteOptions
 from recordio.writing.origins import inherited_metadata, refuse_endless
-from recordio.writing.places import LocalPlace, place_of
+from recordio.writing.place import Place
+from recordio.writing.places import place_of
 from recordio.writing.request import WriteRequest, array_kind
 from recordio.writing.series import Series
+from recordio.writing.workspace import WorkName
 
 _BATCH_SIZE = 2**20
 _COST_PER_RECORD = 16
@@ -109,9 +111,9 @@ class Writer:
                 given.look_ahead()
         with storage_errors(self._path):
             self._job = self._start(
-                WriteRequest(place, split, mode, job, options, inherited, given), part
+                place, WriteRequest(place, split, mode, job, options, inherited, given), part
             )
-        workspace, options = self._job.workspace, self._job.options
+        workspace, options = self._job.workspace, self._job.claim.options
         self._series = (CompressingSeries if compression else Series)(workspace, options, threads)
         self._batch: list[bytes] = []
         self._room = _BATCH_SIZE
@@ -124,19 +126,10 @@ class Writer:
             with self._storing():
                 self._stored = self.resumed = self.resumed + self._series.resume()
 
-    def _start(self, request: WriteRequest, part: int | None) -> Job:
-        place, kind = request.place, self._work_kind or array_kind(request.job)
-        if isinstance(place, LocalPlace):
-            if part is not None:
-                return PartJob(request, kind, part)
-            return (LoneJob if self._lone else SplitJob)(request)
-        from recordio.writing.store import claims as remote
-        from recordio.writing.store.folder import RemoteFolder
-
-        assert isinstance(place, RemoteFolder)
-        if part is not None:
-            return remote.RemotePartJob(place, request, kind, part)
-        return (remote.RemoteLoneJob if self._lone else remote.RemoteSplitJob)(place, request)
+    def _start(self, place: Place, request: WriteRequest, part: int | None) -> Job:
+        if part is None:
+            return (LoneJob if self._lone else SplitJob)(place, request)
+        return PartJob(place, request, WorkName(self._work_kind or array_kind(request.job), part))
 
     def write(self, record: Any) -> None:
         """Add a record. If it can't be stored, this raises and the writer stays usable."""
@@ -171,7 +164,7 @@ class Writer:
         """
         with self._storing():
             self._series.sync()
-            self._job.flush()
+            self._job.workspace.wait()
 
     def close(self) -> None:
         """Publish the records, or finish the part. It returns once they are safe on disk."""

@@ -13,8 +13,8 @@ from support.unsteady import KINDS, MARK, WAYS, make, plain
 import recordio
 from recordio import engine
 from recordio.reading import reader
-from recordio.reading.catalog import open_source
 from recordio.reading.decoders import MsgpackDecoder
+from recordio.reading.rio_catalog import open_source
 
 # Each byte is right most of the time, so that many records pass their check.
 FLIPPER = """

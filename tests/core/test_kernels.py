@@ -78,7 +78,7 @@ def test_gathering_gives_the_same_records_and_faults(records, squeeze, changes, 
 
     def read(kernel, decompressor):
         layout = SimpleNamespace(
-            frames_end=len(body), crossings=b"", salt=7, tfrecord=False, decompressor=decompressor
+            frames_end=len(body), crossings=b"", salt=7, framing=0, decompressor=decompressor
         )
         table = kernel.Table(np.array([0, len(records)]))
         assert table.gather(positions, 1, copy) is None

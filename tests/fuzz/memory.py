@@ -6,13 +6,15 @@ import numpy as np
 from harness import exact
 
 from recordio.errors import Error, NotFoundError
-from recordio.ondisk.index import INDEX_NAME, parse_index
-from recordio.reading.catalog import IndexedCatalog, look_at, loose_splits
+from recordio.ondisk.index import INDEX_NAME
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
+from recordio.reading.rio_catalog import catalog_of
 from recordio.recovery.inventory import ShardFolder
 from recordio.recovery.verifying import verify_shards
 from recordio.storage.files import MemoryFile
+from recordio.storage.resolving import Found
+from recordio.storage.site import LocalSite
 
 MOST_RECORDS = 200
 
@@ -23,26 +25,32 @@ def _open(files, path):
     return MemoryFile(path, exact(files[path]))
 
 
-class _Catalog(IndexedCatalog):
-    def __init__(self, files):
+class _InMemory(LocalSite):
+    def __init__(self, files, path):
+        super().__init__(path)
         self._files = files
-        if INDEX_NAME in files:
-            super().__init__("")
-        else:
-            [self.path] = files
-            self.splits = loose_splits([look_at(_open(files, self.path))])
 
-    def _read_index(self):
-        return parse_index(INDEX_NAME, self._files[INDEX_NAME])
+    def child(self, name):
+        return _InMemory(self._files, name)
 
-    def _file(self, expected):
-        return _open(self._files, expected.filename)
+    def size(self):
+        return len(self._files[self.path]) if self.path in self._files else None
+
+    def open(self, size=None, missing=None):
+        return _open(self._files, self.path)
+
+
+def _catalog(files):
+    if INDEX_NAME in files:
+        return catalog_of(Found("", _InMemory(files, ""), []))
+    [path] = files
+    return catalog_of(Found(path, None, [_InMemory(files, path)]))
 
 
 def read(files, io="mmap"):
     """How many of the first records a reader gives. It collates them too."""
     try:
-        catalog = _Catalog(files)
+        catalog = _catalog(files)
         reader = Reader(catalog, "all", ReadOptions(threads=1, io=io))
         assert len(reader) == sum(sum(split.shard_lengths) for split in catalog.splits.values())
         positions = np.arange(min(len(reader), MOST_RECORDS))

@@ -12,7 +12,7 @@ from support.remote_fixtures import fail_once_marked, numbered, remote  # noqa: 
 from support.stores import KEY, SECRET
 
 import recordio
-from recordio.writing.remote_attempts import RemoteAttempts
+from recordio.writing.attempts import Attempts
 
 
 def assert_tidy(remote):
@@ -190,7 +190,7 @@ def test_write_parts_reruns_only_what_was_not_finished(remote, tmp_path):
 
 
 def test_only_the_attempts_that_were_returned_are_committed(remote):
-    attempts = RemoteAttempts(remote.url, "train", "create", {"storage_options": remote.options})
+    attempts = Attempts(remote.url, "train", "create", {"storage_options": remote.options})
     attempts.begin()
     receipts = [attempts.write(1, [b"c"]), attempts.write(0, [b"a", b"b"])]
     attempts.write(0, [b"a", b"b"])

@@ -122,7 +122,7 @@ def test_a_child_forked_while_a_thread_finds_a_fingerprint_can_find_one(tmp_path
         stuck, free = recordio.open("data"), recordio.open("data")
         inside = threading.Event()
         catalog = stuck._step.source._selection.catalog
-        catalog.identity = lambda *shard: (inside.set(), threading.Event().wait())
+        catalog.identities = lambda *shard: (inside.set(), threading.Event().wait())
         threading.Thread(target=lambda: iter(stuck).state_dict(), daemon=True).start()
         assert inside.wait(100)
         if not (child := os.fork()):

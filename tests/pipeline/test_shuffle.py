@@ -166,12 +166,3 @@ def test_with_blocks_each_rank_reads_a_few_shards_of_its_own(view):
         assert len(hinted[0]) == 4  # its two lanes' shards, and the next of each
         assert len(hinted) < 40
     assert fetched <= 64 + 4
-
-
-def test_a_scan_asks_for_the_next_shard_and_a_lone_read_does_not():
-    source = FakeSource([100] * 4)
-    dataset = stored_dataset(source)
-    assert list(dataset[4:9]) == [4, 5, 6, 7, 8]
-    assert source.expected == []
-    assert len(list(dataset.batch(10))) == 40
-    assert source.expected == [[0, 100], [100, 200], [200, 300], [300]]

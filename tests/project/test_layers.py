@@ -1,9 +1,11 @@
 """The code keeps the structure that docs/architecture.md describes."""
 
 import ast
+import re
 import subprocess
 import sys
 from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -36,9 +38,11 @@ UPWARD = {
     ("pipeline.dataset", "preview"),
     ("pipeline.dataset", "integrations"),
     ("conversion.converting", "integrations"),
-    ("conversion.survey", "preview"),
-    ("preview.sampling", "conversion"),
-    ("api.writing", "integrations"),
+}
+# Dataset and Stream have methods that return each other; the lookalikes name Loader only as a type.
+MUTUAL = {
+    ("pipeline.chain", "pipeline.dataset"),
+    ("integrations.torch.lookalikes", "integrations.torch.loader"),
 }
 
 
@@ -82,6 +86,51 @@ def test_imports_point_down():
         if package != package_of(module) and LEVEL[package] >= LEVEL[package_of(module)]
     }
     assert not_down == UPWARD
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    graph = {
+        module: {
+            target
+            for target in imported_modules(module)
+            if (module, package_of(target)) not in UPWARD and (module, target) not in MUTUAL
+        }
+        - {module}
+        for module in SOURCES
+    }
+    TopologicalSorter(graph).prepare()
+    assert all(target in imported_modules(module) for module, target in MUTUAL)
+
+
+def uses_of(names, outside):
+    """The module of each place where the library or a command uses one of these names."""
+    commands = {path.name: ast.parse(path.read_text()) for path in (ROOT / "cli").rglob("*.py")}
+    return [
+        module
+        for module, tree in (SOURCES | commands).items()
+        for node in ast.walk(tree)
+        if package_of(module) != outside and getattr(node, "id", getattr(node, "attr", 0)) in names
+    ]
+
+
+def test_only_runtime_starts_threads():
+    starters = {"Thread", "Daemon", "Timer", "ThreadPoolExecutor", "to_thread", "run_in_executor"}
+    assert uses_of(starters, outside="runtime") == []
+
+
+def test_few_places_ask_whether_a_path_is_local():
+    assert len(uses_of({"is_url", "has_url", "is_local"}, outside="storage")) <= 5
+
+
+def test_the_public_calls_and_the_commands_import_no_particular_format():
+    general = {"corpus", "identifying", "planning", "registry", "tables"}
+    for path in [*(ROOT / "recordio/api").glob("*.py"), *(ROOT / "cli").rglob("*.py")]:
+        names = re.findall(r"recordio\.formats(?:\.| import )(\w+)", path.read_text())
+        assert general.issuperset(names), path
+
+
+def test_the_pipeline_has_few_files_at_its_top():
+    assert len(list((ROOT / "recordio/pipeline").glob("*.py"))) <= 5
 
 
 def test_no_two_classes_share_a_name():

@@ -8,6 +8,7 @@ from recordio.reading.source import Location
 
 class FakeSource:
     record_size = 100
+    is_distant = False
 
     def __init__(self, shard_lengths, damaged=()):
         self.boundaries = np.cumsum([0, *shard_lengths])

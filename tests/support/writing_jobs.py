@@ -5,7 +5,8 @@ import warnings
 from contextlib import suppress
 
 import recordio
-from recordio.reading.catalog import read_index
+from recordio.reading.rio_catalog import read_index
+from recordio.storage.site import LocalSite
 
 OLD = [b"old %d" % n for n in range(3)]
 NEW = [b"new %d " % n * 9 for n in range(5)]
@@ -123,11 +124,13 @@ class RepeatedParts(Job):
         # Once its note is gone it has as good as returned. That is its very last step.
         returned = found == self.after and not list(path.rglob("*job-*.json"))
         repeats = returned or promises.get("done")
-        generation = read_index(path)[0].generation + bool(repeats or found == self.before)
+        generation = read_index(LocalSite(path))[0].generation + bool(
+            repeats or found == self.before
+        )
         self.run(path, lambda **promises: None)
         again = NEW if repeats and self.mode == "append" else []
         assert published(path) == {**self.after, "train": self.after["train"] + again}
-        assert read_index(path)[0].generation == generation
+        assert read_index(LocalSite(path))[0].generation == generation
 
 
 class Lone(Job):

@@ -5,7 +5,6 @@ import sys
 import uuid
 from collections import Counter
 
-import pytest
 from support import histories
 from support.histories import TOOLS, History
 
@@ -26,7 +25,6 @@ class Killed(BaseException):
 
 
 def test_in_a_store_every_job_stores_its_records_once(tmp_path, monkeypatch):
-    pytest.importorskip("fsspec")
     monkeypatch.setenv("HOME", str(tmp_path))
     state = {}
 

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from recordio.engine.constants import Framing
 from recordio.engine.native.payloads import Feed
 from recordio.engine.native.unzstd import Decompressor
 
@@ -19,7 +20,7 @@ class Layout(Protocol):
     @property
     def decompressor(self) -> Decompressor | None: ...
     @property
-    def tfrecord(self) -> bool: ...
+    def framing(self) -> Framing: ...
 
 class Batch:
     """Records being checked on the pool. Dropping it cancels the work."""

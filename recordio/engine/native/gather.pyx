@@ -127,7 +127,7 @@ cdef class Table:
         slot.shift = skip - self.slots.starts[number]
         slot.frames_end = layout.frames_end
         slot.salt = layout.salt
-        slot.tfrecord = layout.tfrecord
+        slot.framing = layout.framing
         slot.zstd = decompressor is not None
         slot.dictionary = decompressor.dictionary if slot.zstd else NULL
         self.pinned.append(decompressor)

@@ -25,6 +25,11 @@ cdef enum:  # as Fault in constants.py
     UNREADABLE = 6
     NO_MEMORY = 255  # becomes a MemoryError
 
+cdef enum:  # as Framing in constants.py
+    RIO = 0
+    TFRECORD = 1
+    RANGES = 2
+
 cdef enum:
     MAX_SIZE = 0x7FFFFFFF
     # Handing a raw record up to this size to another core would cost more than checking it.
@@ -45,7 +50,7 @@ cdef struct Slot:
     uint64_t frames_end
     size_t crossing_count, offsets_size
     uint32_t salt
-    uint8_t tfrecord, zstd, attached
+    uint8_t framing, zstd, attached
 
 
 cdef struct Slots:
@@ -61,7 +66,7 @@ cdef struct Row:
     uint8_t *target  # where the record goes; NULL to check it in place
     uint64_t record, offset
     size_t room  # bytes that may be read at `data`
-    uint32_t extent  # the frame's size according to the offsets: unchecked, so only for hints
+    uint32_t extent  # the frame's size by the offsets: only a hint, unless it has no length
     uint32_t stored, size
     uint8_t compressed, fault, pending
 
@@ -186,13 +191,18 @@ cdef inline void check_if_short(Row *row) noexcept nogil:
 
 
 cdef inline uint8_t parse_head(Row *row) noexcept nogil:
-    cdef size_t head = 12 if row.slot.tfrecord else 8
+    cdef size_t head = 12 if row.slot.framing == TFRECORD else 8
     cdef uint64_t stored
     cdef int64_t size
     cdef bint compressed = False
+    if row.slot.framing == RANGES:
+        if row.extent > MAX_SIZE:
+            return BAD_LENGTH
+        row.stored = row.size = row.extent
+        return 0
     if row.room < head:
         return BAD_OFFSET
-    if row.slot.tfrecord:
+    if row.slot.framing == TFRECORD:
         stored = load64(row.data)
         if load32(row.data + 8) != tfrecord_mask(checksum(0, &stored, 8)) or stored > MAX_SIZE:
             return BAD_LENGTH
@@ -216,7 +226,12 @@ cdef inline uint8_t parse_head(Row *row) noexcept nogil:
 
 
 cdef inline bint crc_holds(const Row *row, uint32_t crc) noexcept nogil:
-    crc = tfrecord_mask(crc) if row.slot.tfrecord else crc ^ record_tag(row.slot.salt, row.record)
+    if row.slot.framing == RIO:
+        crc ^= record_tag(row.slot.salt, row.record)
+    elif row.slot.framing == TFRECORD:
+        crc = tfrecord_mask(crc)
+    else:
+        return True
     return crc == load32(row.data + row.stored)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio.engine.constants import COMPRESSED_BIT, MAX_RECORD_SIZE, Fault
+from recordio.engine.constants import COMPRESSED_BIT, MAX_RECORD_SIZE, Fault, Framing
 from recordio.engine.oversize import Oversize
 from recordio.engine.portable.checksum import crc32c, length_check, record_tag, tfrecord_mask
 from recordio.engine.portable.mapped import copy_mapped
@@ -32,24 +32,33 @@ class _FrameChecker:
 
     def mapped(self, slot: _Slot, record: int) -> tuple[bytes | memoryview | Fault, int]:
         """The record, and its frame's offset."""
-        if (low := self._take(slot.offsets[4 * record : 4 * record + 4])) is None:
+        if (lows := self._take(slot.offsets[4 * record : 4 * record + 8])) is None:
             return Fault.UNREADABLE, 0
         high = sum(at <= record for (at,) in struct.iter_unpack("<Q", slot.layout.crossings))
-        offset = high << 32 | int.from_bytes(low, "little")
+        low, following = struct.unpack("<II", lows)
+        offset = high << 32 | low
         frame = slot.data[offset : slot.layout.frames_end]
+        if slot.layout.framing == Framing.RANGES:
+            frame = frame[: (following - low) % 2**32]
         return self.check(slot.layout, record, offset, frame), offset
 
     def check(
         self, layout: Any, record: int, offset: int, frame: memoryview
     ) -> bytes | memoryview | Fault:
         """The record in the frame that `frame` starts with."""
-        head = 12 if layout.tfrecord else 8
+        if layout.framing == Framing.RANGES:
+            if len(frame) > MAX_RECORD_SIZE:
+                return Fault.LENGTH
+            taken = frame if self._in_place else self._take(frame)
+            return Fault.UNREADABLE if taken is None else taken
+        is_tfrecord = layout.framing == Framing.TFRECORD
+        head = 12 if is_tfrecord else 8
         if len(frame) < head:
             return Fault.OFFSET
         if (lead := self._take(frame[:head])) is None:
             return Fault.UNREADABLE
-        word, check = struct.unpack("<QI" if layout.tfrecord else "<II", lead)
-        if layout.tfrecord:
+        word, check = struct.unpack("<QI" if is_tfrecord else "<II", lead)
+        if is_tfrecord:
             if check != tfrecord_mask(crc32c(lead[:8])) or word > MAX_RECORD_SIZE:
                 return Fault.LENGTH
         elif check != length_check(offset, word):
@@ -74,7 +83,8 @@ class _FrameChecker:
 
 
 def _as_stored(layout: Any, record: int, crc: int) -> bytes:
-    crc = tfrecord_mask(crc) if layout.tfrecord else crc ^ record_tag(layout.salt, record)
+    is_tfrecord = layout.framing == Framing.TFRECORD
+    crc = tfrecord_mask(crc) if is_tfrecord else crc ^ record_tag(layout.salt, record)
     return crc.to_bytes(4, "little")
 
 

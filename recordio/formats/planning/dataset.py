@@ -1,26 +1,25 @@
-"""Whatever `recordio.open` reads: our own datasets, TFRecord files and TFDS folders."""
+"""Pieces of whatever is read in place, such as our own datasets and TFRecord files."""
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from recordio.api import opening
 from recordio.errors import InvalidError
 from recordio.formats import array_record
+from recordio.formats.corpus import Corpus, OpenRequest
+from recordio.formats.identifying import identify
 from recordio.formats.planning import examples, files
 from recordio.formats.planning.pieces import DEFAULT_SPLIT, Piece, RowRange, Source, SourceRequest
-from recordio.formats.tfrecord import sources as tfrecord
 from recordio.pipeline import Dataset
+from recordio.reading.options import ReadOptions
 from recordio.splits.contents import DatasetInfo, ShardInfo
 from recordio.splits.resolving import resolve_split
-from recordio.storage.paths import find
-from recordio.storage.urls import is_url
 
 Where = str | list[str]
 
-# Each part that touches a TFRecord file scans all of it for offsets.
-_MOST_PIECES_PER_TFRECORD = 16
+# Each part that touches such a file scans all of it for offsets.
+_MOST_PIECES_PER_SCANNED_FILE = 16
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,12 @@ class _DatasetRange(RowRange):
 
 @dataclass(frozen=True)
 class _CompressedPiece(Piece):
-    """A TFRecord file that can only be read in order."""
+    """A file that can only be read in order."""
 
     codec: Any
 
     def records(self) -> Iterator[Any]:
-        return iter(opening.open(self.path, codec=self.codec))
-
-
-def recognises(path: str) -> bool:
-    return tfrecord.identify(find(path)) is not None
+        return iter(identify(self.path).open(OpenRequest(codec=self.codec)))
 
 
 def _lengths(info: DatasetInfo) -> dict[str, list[int]]:
@@ -80,39 +75,34 @@ def _shards(info: DatasetInfo, dataset: Dataset) -> list[ShardInfo]:
 
 
 def _plan_selection(
-    where: Where, info: DatasetInfo, select: str, request: SourceRequest, is_tfrecord: bool
+    corpus: Corpus, info: DatasetInfo, select: str, request: SourceRequest
 ) -> Source:
-    codec: Any = request.options.codec
-    dataset = opening.open(
-        where,
-        select,
-        codec=codec,
-        threads=None if request.limit else 1,
-        storage_options=request.options.storage_options,
-    )
+    codec = request.options.codec
+    options = ReadOptions(threads=None if request.limit else 1)
+    dataset = corpus.open(OpenRequest(select, options, codec=codec))
     splits = [info.splits[name] for name in _names(select, _lengths(info))]
     shards = _shards(info, dataset)
     stored = sum(shard.num_examples for shard in shards) or 1
     size = len(dataset) * sum(shard.raw_size for shard in shards) // stored
     whole = _DatasetRange(info.path, size, len(dataset), 0, dataset)
-    if is_tfrecord:
+    if corpus.scans_files:
         pieces, start = [], 0
         for step in dataset.plan:
             file = whole.cut(start, start := start + step.num_examples)
-            pieces += file.divided(_MOST_PIECES_PER_TFRECORD)
+            pieces += file.divided(_MOST_PIECES_PER_SCANNED_FILE)
     elif request.shuffle is None:
         pieces = whole.divided()
     else:
         pieces = replace(whole, dataset=dataset.shuffle(request.shuffle)).divided()
     is_bytes = codec in (None, "bytes") and all(s.codec == "bytes" for s in splits)
-    if is_tfrecord and is_bytes and codec is None:
+    if corpus.scans_files and is_bytes and codec is None:
         examples.suggest_codec(info.path, pieces)
     return Source(
         pieces,
         {key: value for split in splits for key, value in split.metadata.items()},
         codec="bytes" if is_bytes else "msgpack",
         compression="zstd" if any(s.compression == "zstd" for s in splits) else None,
-        is_shuffled=request.shuffle is not None and not is_tfrecord,
+        is_shuffled=request.shuffle is not None and not corpus.scans_files,
         shards=shards,
     )
 
@@ -124,24 +114,23 @@ def _plan_one(
     if isinstance(where, str) and array_record.is_tfds_folder(where):
         chosen = _selections(array_record.tfds_lengths(where), split, select)
         return {name: array_record.plan_tfds(where, text, codec) for name, text in chosen.items()}
-    found = None if is_url(where) else tfrecord.identify(find(where))
-    if found and found.compression:
+    corpus = identify(where, request.options.storage_options)
+    if paths := corpus.files_in_order():
         if select not in (None, "all", DEFAULT_SPLIT):
             raise InvalidError(
-                f"{found.path} is compressed, so {select!r} can't be selected from it. "
+                f"{corpus.path} is compressed, so {select!r} can't be selected from it. "
                 "Convert it whole, and select from the result."
             )
-        paths = found.splits[DEFAULT_SPLIT].paths
         pieces: list[Piece] = [
             _CompressedPiece(p, files.content_size(p), None, codec) for p in paths
         ]
         if codec is None:
-            examples.suggest_codec(found.path, pieces)
+            examples.suggest_codec(corpus.path, pieces)
         source = Source(pieces, codec="bytes" if codec in (None, "bytes") else "msgpack")
         return {split or DEFAULT_SPLIT: source}
-    info = opening.info(where, storage_options=request.options.storage_options)
+    info = corpus.info()
     return {
-        name: _plan_selection(where, info, text, request, found is not None)
+        name: _plan_selection(corpus, info, text, request)
         for name, text in _selections(_lengths(info), split, select).items()
     }
 

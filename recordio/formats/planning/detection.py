@@ -4,76 +4,20 @@ import os
 import re
 from collections.abc import Sequence
 
-from recordio.errors import CorruptionError, InvalidError, NotFoundError, storage_errors
-from recordio.formats import folder, mxnet
-from recordio.formats.planning import dataset, files, partitions
+from recordio.errors import CorruptionError, Error, InvalidError, NotFoundError, storage_errors
+from recordio.formats import array_record, folder
+from recordio.formats.identifying import recognised
+from recordio.formats.planning import files, partitions
+from recordio.formats.registry import FORMATS, Format, format_by_magic, format_by_name
 from recordio.formats.tfrecord import offsets, tfds
-from recordio.ondisk import shard
 from recordio.ondisk.index import INDEX_NAME
 from recordio.ondisk.names import SHARD_SUFFIX
-from recordio.storage.paths import dataset_path, matches, natural_order, plain_path
+from recordio.storage.paths import dataset_path, expand, find, natural_order, plain_path
 from recordio.storage.urls import is_url
 
-# The module in `formats` that reads each.
-MODULES = {
-    "jsonl": "jsonl",
-    "json": "json",
-    "csv": "csv",
-    "tsv": "csv",
-    "parquet": "arrow",
-    "arrow": "arrow",
-    "npy": "numpy",
-    "npz": "numpy",
-    "folder": "folder",
-    "webdataset": "webdataset",
-    "mxnet": "mxnet",
-    "mxnet-image": "mxnet",
-    "array-record": "array_record",
-    "tfrecord": "dataset",
-    "recordio": "dataset",
-}
-_ENDINGS = {
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "jsonlines": "jsonl",
-    "json": "json",
-    "csv": "csv",
-    "tsv": "tsv",
-    "tab": "tsv",
-    "npy": "npy",
-    "npz": "npz",
-    "parquet": "parquet",
-    "pq": "parquet",
-    "arrow": "arrow",
-    "arrows": "arrow",
-    "feather": "arrow",
-    "tar": "webdataset",
-    "tgz": "webdataset",
-    "rec": "mxnet",
-    "array_record": "array-record",
-    "arrayrecord": "array-record",
-    "rio": "recordio",
-    "tfrecord": "tfrecord",
-    "tfrecords": "tfrecord",
-    "tfrec": "tfrecord",
-}
-_MAGICS = {
-    shard.MAGIC: "recordio",
-    b"PAR1": "parquet",
-    b"ARROW1": "arrow",
-    b"\x93NUMPY": "npy",
-    mxnet.MAGIC: "mxnet",
-    b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "array-record",
-}
 _OTHER_COMPRESSION = (".zst", ".zstd", ".bz2", ".xz", ".lz4", ".zip", ".7z")
-_ENDING = re.compile(r"\.(\w+)(-\d+(-of-\d+)?)?(\.gz|\.gzip)?$")
 _COMPANIONS = re.compile(r"(?i)_.*|(state|dataset_info|readme|licen[cs]e)\.json|.*\.(idx|lst|md)")
 _NOTICES = ("readme", "license", "licence")
-
-
-def format_by_name(path: str) -> str | None:
-    match = _ENDING.search(path.lower())
-    return _ENDINGS.get(match[1]) if match else None
 
 
 def _file_format(path: str) -> str | None:
@@ -86,13 +30,16 @@ def _file_format(path: str) -> str | None:
             head = file.read(512)
     except CorruptionError:
         # The format's own reader says more about the damage, and how to repair it.
-        if named or dataset.recognises(path):
-            return named or "tfrecord"
+        if found := named or _by_trial(path):
+            return found
         raise
-    for magic, name in _MAGICS.items():
-        if head.startswith(magic):
-            return name
-    return "webdataset" if head[257:262] == b"ustar" and not named else named
+    is_tar = head[257:262] == b"ustar"
+    return format_by_magic(head) or named or ("webdataset" if is_tar else None)
+
+
+def _by_trial(path: str) -> str | None:
+    corpus = recognised(find(path))
+    return corpus.format if corpus else None
 
 
 def is_dataset_folder(path: str) -> bool:
@@ -138,7 +85,7 @@ def _folder_content(path: str, named: str | None) -> list[str]:
     is_shard = (
         os.path.isfile(paths[0]) and os.path.getsize(paths[0]) and not format_by_name(paths[0])
     )
-    return paths if is_shard and (_file_format(paths[0]) or dataset.recognises(paths[0])) else []
+    return paths if is_shard and (_file_format(paths[0]) or _by_trial(paths[0])) else []
 
 
 def _partitioned(entries: list[os.DirEntry[str]], named: str | None) -> list[str]:
@@ -161,7 +108,7 @@ def _is_index(path: str) -> bool:
 
 def _expand(source: str) -> list[str]:
     files.refuse_credentials(source)
-    found = [source] if is_url(source) else matches(source)
+    found = expand(source)
     if not found or (found == [source] and os.path.islink(source) and not os.path.exists(source)):
         raise NotFoundError(f"No file or folder matches {source}.")
     return found
@@ -178,11 +125,11 @@ def _resolve_indexes(paths: list[str], named: str | None) -> list[str]:
 
 def _identify(path: str, named: str | None) -> list[tuple[str, str]]:
     if is_url(path):
-        if MODULES[named or format_by_name(path) or "recordio"] != "dataset":
+        if not FORMATS[named or format_by_name(path) or "recordio"].in_place:
             raise InvalidError(f"{path}: only datasets are read from a URL. Download this first.")
         return [(path, "recordio")]
     if os.path.isdir(path):
-        if named in (None, "recordio", "tfrecord") and is_dataset_folder(path):
+        if (not named or FORMATS[named].in_place) and is_dataset_folder(path):
             return [(path, "recordio")]
         inner = [] if named == "folder" else _folder_content(path, named)
         inner.sort(key=natural_order)
@@ -192,18 +139,14 @@ def _identify(path: str, named: str | None) -> list[tuple[str, str]]:
     if path.lower().endswith(_OTHER_COMPRESSION) and not named:
         raise InvalidError(f"{path}: unpack it first. Only gzip is read as it is.")
     found = named or _file_format(path) or _by_trial(path)
-    if MODULES[found] in ("arrow", "numpy", "mxnet", "array_record") and files.is_gzip(path):
+    if not found:
+        raise InvalidError(
+            f"{path}: the format is unknown. Name it with --format: {', '.join(FORMATS)}. "
+            "To make each file one record, as for images, give their folder."
+        )
+    if not FORMATS[found].may_be_gzipped and files.is_gzip(path):
         raise InvalidError(f"{path}: a {found} file can't be read while gzipped. Unpack it first.")
     return [(path, found)]
-
-
-def _by_trial(path: str) -> str:
-    if dataset.recognises(path):
-        return "tfrecord"
-    raise InvalidError(
-        f"{path}: the format is unknown. Name it with --format: {', '.join(MODULES)}. "
-        "To make each file one record, as for images, give their folder."
-    )
 
 
 def formats_of(sources: Sequence[str], named: str | None) -> list[tuple[str, str]]:
@@ -212,14 +155,34 @@ def formats_of(sources: Sequence[str], named: str | None) -> list[tuple[str, str
     return [each for path in _resolve_indexes(given, named) for each in _identify(path, named)]
 
 
-def identify(sources: Sequence[str], named: str | None) -> tuple[list[str], str]:
-    """The paths to read, in order, and the module that reads them all."""
+def shared_format(sources: Sequence[str], named: str | None) -> tuple[list[str], Format]:
+    """The paths to read, in order, and the format whose module reads them all."""
     found = formats_of(sources, named)
     first_path, first = found[0]
+    shared = FORMATS[first]
     for path, name in found:
-        if MODULES[name] != MODULES[first] and {name, first} != {"json", "jsonl"}:
+        other = FORMATS[name]
+        if other.also_reads == shared.name:
+            shared = other
+        elif not (
+            shared.module == other.module
+            or shared.also_reads == name
+            or (shared.in_place and other.in_place)
+        ):
             raise InvalidError(
                 f"Sources must share one format, but {first_path} is {first} and {path} is {name}."
             )
-    has_json = any(name == "json" for _, name in found)
-    return [path for path, _ in found], "json" if has_json else MODULES[first]
+    return [path for path, _ in found], shared
+
+
+def format_to_plan(path: str, named: str | None) -> str | None:
+    """The format of what `convert` reads and `open` doesn't. None for anything else."""
+    try:
+        (first, name), *_ = formats_of([path], named)
+        if name == "folder" and not folder.entries(first):
+            return None  # perhaps a dataset that is still being written
+        if not FORMATS[name].in_place:
+            return name
+        return "array-record" if array_record.is_tfds_folder(first) else None
+    except Error:
+        return None

@@ -30,10 +30,10 @@ def check_size(place: str, size: int) -> None:
 
 def refuse_credentials(path: str) -> None:
     """Conversion names its paths in messages and in the notes that it resumes from."""
-    if urls.is_url(path) and ((url := urls.Url.parse(path)).user or url.query):
+    if urls.has_credentials(path):
         raise InvalidError(
-            f"{url} has a user or a query, which can't be used here. Put credentials in the "
-            "storage options, or fetch the dataset first with `recordio merge`."
+            f"{urls.redact(path)} has a user or a query, which can't be used here. Put credentials "
+            "in the storage options, or fetch the dataset first with `recordio merge`."
         )
 
 

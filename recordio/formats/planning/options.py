@@ -7,13 +7,10 @@ from typing import Any, Literal, get_args
 
 from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError
+from recordio.formats.registry import FORMATS
 from recordio.records.field_path import path_text
 
 # fmt: off
-Format = Literal[
-    "jsonl", "json", "csv", "tsv", "parquet", "arrow", "npy", "npz", "folder", "webdataset",
-    "mxnet", "mxnet-image", "array-record", "tfrecord", "recordio",
-]
 NumpyType = Literal[
     "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
     "float16", "float32", "float64",
@@ -52,7 +49,7 @@ class SourceOptions:
             raise InvalidError(
                 f"delimiter must be one character, and no quote or newline, not {self.delimiter!r}."
             )
-        one_of("format", self.format, (*get_args(Format), None))
+        one_of("format", self.format, (*FORMATS, None))
         one_of("codec", self.codec, ("bytes", "example", "sequence_example", None))
         one_of("decimal", self.decimal, (".", ",", None))
         whole_number("skip_lines", self.skip_lines)

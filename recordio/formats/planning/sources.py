@@ -1,6 +1,5 @@
 """From paths and options to the records of each split."""
 
-import importlib
 import itertools
 import os
 import warnings
@@ -14,21 +13,22 @@ from recordio.formats import folder
 from recordio.formats.planning import dataset, detection, examples, fields, partitions
 from recordio.formats.planning.options import SourceOptions
 from recordio.formats.planning.pieces import DEFAULT_SPLIT, Source, SourceRequest
+from recordio.formats.registry import Format
 from recordio.ondisk.names import SHARD_SUFFIX
 from recordio.storage.paths import plain_path
 
-_HOMES = {"arrow": "arrow.tables", "csv": "csv.rows", "json": "json.values", "jsonl": "json.lines"}
 _ONLY_FOR = {
-    "codec": ("TFRecord, ArrayRecord and other records of bytes", "dataset array_record mxnet"),
-    "encoding": ("text", "csv jsonl json"),
-    "skip_lines": ("CSV, TSV and JSON Lines", "csv jsonl"),
-    **dict.fromkeys(("delimiter", "decimal", "names", "quoting"), ("CSV and TSV", "csv")),
+    "codec": "TFRecord, ArrayRecord and other records of bytes",
+    "encoding": "text",
+    "skip_lines": "CSV, TSV and JSON Lines",
+    **dict.fromkeys(("delimiter", "decimal", "names", "quoting"), "CSV and TSV"),
 }
 
 
-def _refuse_idle_options(path: str, module: str, options: SourceOptions) -> None:
-    for name, (formats, modules) in _ONLY_FOR.items():
-        if module not in modules.split() and getattr(options, name) != getattr(SourceOptions, name):
+def _refuse_idle_options(path: str, format: Format, options: SourceOptions) -> None:
+    used = format.options.split() + ["codec"] * format.in_place
+    for name, formats in _ONLY_FOR.items():
+        if name not in used and getattr(options, name) != getattr(SourceOptions, name):
             raise InvalidError(f"The option {name} is only for {formats}, which {path} is not.")
 
 
@@ -54,13 +54,13 @@ def plan_sources(
 ) -> dict[str, Source]:
     """Each split to write, by name. `select` is what to read of a dataset; `split` names it."""
     sources = list(map(plain_path, sources))
-    paths, module = detection.identify(sources, request.options.format)
-    _refuse_idle_options(paths[0], module, request.options)
+    paths, format = detection.shared_format(sources, request.options.format)
+    _refuse_idle_options(paths[0], format, request.options)
     # Our own shards know their splits.
     named = {} if paths[0].endswith(SHARD_SUFFIX) else folder.split_files(paths)
     if len(named) > 1 and select is None and all(map(os.path.isfile, paths)):
         if all(map(os.path.isdir, sources)):
-            return _plan_named_files(sources[0], named, module, split, request)
+            return _plan_named_files(sources[0], named, format, split, request)
         if split is None:
             warnings.warn(
                 f"The files are named like the splits {', '.join(named)}, but all go into "
@@ -68,39 +68,42 @@ def plan_sources(
                 stacklevel=2,
             )
     request = replace(request, known=request.metadata_besides([split or DEFAULT_SPLIT]))
-    return _plan_paths(paths, module, split, select, request)
+    return _plan_paths(paths, format, split, select, request)
 
 
 def _plan_named_files(
-    path: str, named: dict[str, list[str]], module: str, split: str | None, request: SourceRequest
+    path: str,
+    named: dict[str, list[str]],
+    format: Format,
+    split: str | None,
+    request: SourceRequest,
 ) -> dict[str, Source]:
     """A folder with train.csv and test.csv has two splits, which share their column types."""
     chosen = _chosen_splits(path, named, split)
     known = request.metadata_besides(chosen)
     planned: dict[str, Source] = {}
     for name in chosen:
-        planned |= _plan_paths(named[name], module, name, None, replace(request, known=known))
+        planned |= _plan_paths(named[name], format, name, None, replace(request, known=known))
         known = known | planned[name].metadata
     return planned
 
 
 def _plan_paths(
-    paths: list[str], module: str, split: str | None, select: str | None, request: SourceRequest
+    paths: list[str], format: Format, split: str | None, select: str | None, request: SourceRequest
 ) -> dict[str, Source]:
     options = request.options
-    if module == "dataset":
+    if format.in_place:
         planned = dataset.plan_splits(paths, split, select, request)
     elif select is not None:
         raise InvalidError(
             f"{select!r} can select records only from a dataset, which {paths[0]} is not. "
             "Convert it whole, and select from the result."
         )
-    elif module == "folder":
+    elif format.name == "folder":
         planned = _plan_folders(paths, split, request)
     else:
-        reader = importlib.import_module(f"recordio.formats.{_HOMES.get(module, module)}")
-        is_table = module in ("arrow", "csv", "json", "jsonl")
-        plan = partial(partitions.plan, reader.plan) if is_table else reader.plan
+        reader = format.load()
+        plan = partial(partitions.plan, reader.plan) if format.is_table else reader.plan
         source = plan(paths, request)
         if source.codec == "bytes":
             source = examples.decoded(paths[0], source, options.codec)

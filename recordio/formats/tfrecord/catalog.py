@@ -1,44 +1,58 @@
 """Plain TFRecord files as shards that the reader can map."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from recordio.arguments import thread_count
+from recordio.engine.constants import Framing
 from recordio.errors import CorruptionError, MissingShardError, ReplacedError
 from recordio.formats.tfrecord import offsets
 from recordio.formats.tfrecord.framing import OVERHEAD, Offsets
 from recordio.formats.tfrecord.sources import TFRecordSource
 from recordio.formats.tfrecord.tfds import INFO_NAME
-from recordio.reading.catalog import LazyShards
-from recordio.reading.decoders import decoder_for
-from recordio.reading.shards import OpenShard
+from recordio.reading.catalog import Catalog, LazyShards
+from recordio.reading.shards import OpenShard, shard_of_frames
 from recordio.runtime.threads import SpareThreads
 from recordio.splits.contents import ShardInfo, SplitInfo
-from recordio.storage.files import LocalFile, MemoryFile
+from recordio.storage.files import LocalFile
 
 
 class _Shards(LazyShards):
     """Sizes are looked up on demand, so that a plan touches only its own files."""
 
-    def _describe(self, entry: tuple[str, int]) -> ShardInfo:
-        path, records = entry
-        size = os.path.getsize(path) if os.path.isfile(path) else 0
-        return ShardInfo(path, records, size, max(size - OVERHEAD * records, 0), "")
+    def __init__(self, paths: list[str], lengths: list[int]) -> None:
+        self._paths, self._lengths = paths, lengths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def describe(self, numbers: Sequence[int]) -> list[ShardInfo]:
+        return [_describe(self._paths[number], self._lengths[number]) for number in numbers]
+
+    def filenames(self, numbers: list[int]) -> list[str]:
+        return [self._paths[number] for number in numbers]
+
+    def only(self, numbers: list[int]) -> LazyShards:
+        return _Shards(self.filenames(numbers), [self._lengths[number] for number in numbers])
 
 
-class TFRecordCatalog:
+def _describe(path: str, records: int) -> ShardInfo:
+    size = os.path.getsize(path) if os.path.isfile(path) else 0
+    return ShardInfo(path, records, size, max(size - OVERHEAD * records, 0), "")
+
+
+class TFRecordCatalog(Catalog):
     """Gives payloads. Loose files are scanned at once for their lengths, a TFDS shard on first use.
 
     With `lenient`, a loose file may have damage that hides how many records it holds.
     """
 
-    decoder = staticmethod(decoder_for)
-
     def __init__(self, source: TFRecordSource, lenient: bool = False) -> None:
         self.path = source.path
-        self._source = source
+        self._is_tfds = source.is_tfds
         self._lenient = lenient
         self._digests: dict[str, bytes] = {}
         self._contents: dict[str, str] = {}
@@ -47,7 +61,7 @@ class TFRecordCatalog:
         for name, (paths, lengths) in source.splits.items():
             if lengths is None:
                 lengths = self._count(paths)
-            shards = _Shards(list(zip(paths, lengths, strict=True)))
+            shards = _Shards(paths, lengths)
             self.splits[name] = SplitInfo(name, "bytes", None, source.metadata, lengths, shards)
 
     def _count(self, paths: list[str]) -> list[int]:
@@ -60,17 +74,19 @@ class TFRecordCatalog:
             return list(pool.map(count, paths))
 
     def __getstate__(self) -> dict[str, Any]:
-        # Copied, since another thread may be opening a shard.
-        seen = {"_digests": self._digests.copy(), "_contents": self._contents.copy()}
+        splits = ((name, range(len(split.shards))) for name, split in self.splits.items())
+        paths = [path for name, numbers in splits for path in self.filenames(name, list(numbers))]
+        seen = {
+            "_digests": {path: self._digests[path] for path in paths if path in self._digests},
+            "_contents": {path: self._contents[path] for path in paths if path in self._contents},
+        }
         return {**vars(self), **seen, "_tables": {}}
 
-    def filenames(self, split: str, numbers: list[int]) -> list[str]:
-        paths = self._source.splits[split].paths
-        return [paths[number] for number in numbers]
+    def identities(self, split: str, numbers: list[int]) -> list[str]:
+        return list(map(self._identity, self.filenames(split, numbers)))
 
-    def identity(self, split: str, number: int) -> str:
-        [path] = self.filenames(split, [number])
-        if not self._source.is_tfds:
+    def _identity(self, path: str) -> str:
+        if not self._is_tfds:
             return self._contents[path]
         # Sampled, or saving a state would scan every shard of the split.
         if path not in self._digests and os.path.isfile(path):
@@ -88,7 +104,7 @@ class TFRecordCatalog:
                 f"{path} is missing, though {INFO_NAME} counts it.", path
             ) from None
         expected = self.splits[split].shard_lengths[number]
-        count, shard = self._open(file, expected if self._source.is_tfds else None)
+        count, shard = self._open(file, expected if self._is_tfds else None)
         if count != expected:
             raise _replaced(path)
         return shard
@@ -104,11 +120,7 @@ class TFRecordCatalog:
             if self._contents.setdefault(file.path, content) != content:
                 raise _replaced(file.path)
             starts = self._trusted(file.path, scan, expected)
-            crossings = np.searchsorted(starts, np.arange(2**32, file.size + 1, 2**32))
-            table = MemoryFile(file.path, starts.astype("<u4").tobytes())
-            shard = OpenShard(
-                file, "bytes", file.size, table, 0, crossings.astype("<u8").tobytes(), tfrecord=True
-            )
+            shard = shard_of_frames(file, starts, Framing.TFRECORD)
             known = self._tables[file.path] = stamp, len(starts) - 1, shard
         return known[1], known[2]._replace(file=file)
 

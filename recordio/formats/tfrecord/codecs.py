@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +17,8 @@ from recordio.formats.tfrecord.examples import (
 )
 from recordio.formats.tfrecord.features import Leaf
 from recordio.formats.tfrecord.structured import StructuredDecoder
+from recordio.reading.decoders import Decoder
 from recordio.reading.options import ReadOptions
-from recordio.reading.shards import Catalog, Decoder, OpenShard
 from recordio.records.field_path import path_text
 from recordio.runtime.callers import callers_level
 
@@ -51,28 +50,6 @@ class Codec(NamedTuple):
                 command="If they are Examples, add --codec example.",
             )
         return None
-
-
-class DecodedCatalog:
-    """A catalog of plain bytes, seen through a codec."""
-
-    def __init__(self, catalog: Catalog, codec: Codec) -> None:
-        self._catalog = catalog
-        self._codec = codec
-        self.path = catalog.path
-        self.splits = {name: replace(s, codec=codec.name) for name, s in catalog.splits.items()}
-
-    def filenames(self, split: str, numbers: list[int]) -> list[str]:
-        return self._catalog.filenames(split, numbers)
-
-    def identity(self, split: str, number: int) -> str:
-        return self._catalog.identity(split, number)
-
-    def open_shard(self, split: str, number: int) -> OpenShard:
-        return self._catalog.open_shard(split, number)
-
-    def decoder(self, codec: str, options: ReadOptions) -> Decoder | None:
-        return self._codec.decoder(options)
 
 
 def checked_defaults(defaults: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -13,15 +13,12 @@ WINDOW_BITS = {"gzip": 31, "zlib": 15}
 class BrokenStreamError(Exception):
     """The compressed bytes are damaged at or before `offset`, in the member at `member`."""
 
-    def __init__(self, reason: str, member: int, offset: int) -> None:
+    def __init__(self, reason: str, member: int, offset: int, in_trailer: bool = False) -> None:
         super().__init__(reason)
         self.member = member
         self.offset = offset
-
-    @property
-    def in_trailer(self) -> bool:
+        self.in_trailer = in_trailer
         """Whether the member was expanded to its end."""
-        return "data check" in str(self) or "length check" in str(self)
 
 
 def apparent_compression(head: bytes) -> str:
@@ -79,8 +76,11 @@ def expand(file: BinaryIO, compression: str, size: int = 2**18) -> Iterator[byte
                     break
                 if chunk:
                     yield chunk
-            reason = f"is damaged ({str(error).rpartition(': ')[2]})"
-            raise BrokenStreamError(reason, member, position + at) from None
+            said = str(error).rpartition(": ")[2]  # zlib has one error code for all damage
+            in_trailer = said in ("incorrect data check", "incorrect length check")
+            raise BrokenStreamError(
+                f"is damaged ({said})", member, position + at, in_trailer
+            ) from None
         if not (chunk or pending or inflater.eof):
             raise BrokenStreamError(CUT, member, position)
         rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from recordio import engine
 from recordio.engine.kernels import Payloads
 from recordio.errors import InvalidError, advised
-from recordio.reading.shards import Decoder
+from recordio.reading.decoders import Decoder
 from recordio.records.field_path import path_text
 
 if TYPE_CHECKING or engine.COMPILED:

@@ -1,9 +1,8 @@
 """`recordio index`: saving the offsets of every file of a source."""
 
-from typing import NamedTuple
-
 from recordio.arguments import thread_count
 from recordio.errors import InvalidError
+from recordio.formats.corpus import IndexedFile
 from recordio.formats.tfrecord import offsets
 from recordio.formats.tfrecord.sources import TFRecordSource
 from recordio.formats.tfrecord.streaming import only_in_order
@@ -12,19 +11,7 @@ from recordio.runtime.threads import SpareThreads
 from recordio.storage.files import LocalFile
 
 
-class IndexedFile(NamedTuple):
-    filename: str
-    num_examples: int
-    index_filename: str
-    written: bool
-
-
-def save_indexes(source: object, progress: bool = False) -> list[IndexedFile]:
-    if not isinstance(source, TFRecordSource):
-        raise InvalidError(
-            "Only TFRecord files need `recordio index`, and this names none. recordio's own shards "
-            "hold their offsets; `recordio reindex` rebuilds a dataset's index.json."
-        )
+def save_indexes(source: TFRecordSource, progress: bool = False) -> list[IndexedFile]:
     if source.compression:
         raise InvalidError(only_in_order(source))
     paths = [path for group in source.splits.values() for path in group.paths]

@@ -15,7 +15,6 @@ from recordio.formats.tfrecord.catalog import TFRecordCatalog
 from recordio.formats.tfrecord.codecs import (
     SAMPLE_SIZE,
     Codec,
-    DecodedCatalog,
     checked_defaults,
     fitted,
 )
@@ -24,10 +23,10 @@ from recordio.formats.tfrecord.sequential import DamagedPlace, RecordRun, read_t
 from recordio.formats.tfrecord.sources import LOOSE_SPLIT, TFRecordSource
 from recordio.formats.tfrecord.streaming import CompressedStream, only_in_order
 from recordio.pipeline.dataset import InOrderDataset
+from recordio.reading.catalog import Catalog
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.reading.selection import Selection
-from recordio.reading.shards import Catalog
 from recordio.runtime.callers import callers_level
 from recordio.splits.contents import DatasetInfo, ShardInfo, SplitInfo
 from recordio.splits.resolving import Split, split_text
@@ -54,7 +53,7 @@ def open_catalog(
             source = source._replace(metadata={**source.metadata, "class_names": class_names})
     catalog = TFRecordCatalog(source, lenient)
     if leaves is not None:
-        return DecodedCatalog(catalog, Codec("tfds", checked_defaults(defaults), leaves))
+        return catalog.decoded_by(Codec("tfds", checked_defaults(defaults), leaves))
     return with_codec(catalog, split, codec or "bytes", defaults)
 
 
@@ -78,7 +77,7 @@ def with_codec(catalog: Catalog, split: Split | None, codec: str, defaults: Defa
                 f"{catalog.splits[name].codec} records, which need neither."
             )
     sample = partial(_sample, catalog, split or "all")
-    return DecodedCatalog(catalog, fitted(codec, checked_defaults(defaults), catalog.path, sample))
+    return catalog.decoded_by(fitted(codec, checked_defaults(defaults), catalog.path, sample))
 
 
 def _sample(catalog: Catalog, split: Split | None) -> list[bytes]:

@@ -80,7 +80,7 @@ def _loose(common: str, paths: list[str]) -> TFRecordSource | None:
     if not any(kinds):
         return None
     if None in kinds:
-        # A file whose start is destroyed is known by the company that it keeps.
+        # Treat a damaged file as TFRecord if its name matches the TFRecord files beside it.
         families = {family(path) for path, kind in zip(paths, kinds, strict=True) if kind}
         kinds = [
             kind or _compression(path, family(path) in families)

@@ -13,8 +13,8 @@ from recordio.formats.tfrecord.sources import LOOSE_SPLIT, TFRecordSource
 from recordio.pipeline.core import step
 from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.skipping import Failure, SkipLog
+from recordio.reading.decoders import Decoder
 from recordio.reading.options import ReadOptions
-from recordio.reading.shards import Decoder
 from recordio.storage.files import LocalFile
 
 

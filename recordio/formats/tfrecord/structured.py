@@ -12,7 +12,7 @@ from recordio.errors import InvalidError, advised
 from recordio.formats.tfrecord.examples import kernel, parsed, stacked
 from recordio.formats.tfrecord.features import Leaf
 from recordio.formats.tfrecord.tensors import Tensor
-from recordio.reading.shards import Decoder
+from recordio.reading.decoders import Decoder
 from recordio.records.field_path import path_of, path_text
 
 

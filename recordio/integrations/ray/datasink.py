@@ -9,8 +9,8 @@ from recordio.arguments import one_of, whole_number
 from recordio.errors import InvalidError, InvalidTypeError, StorageError
 from recordio.integrations.ray.blocks import block_records
 from recordio.ondisk.names import SHARD_SUFFIX, check_split_name
-from recordio.storage.paths import Path, absolute, plain_path
-from recordio.storage.urls import is_url, redact
+from recordio.storage.paths import Path, plain_path, portable
+from recordio.storage.urls import redact
 from recordio.writing.attempts import Attempts, Receipt
 from recordio.writing.job_identity import checked_job
 from recordio.writing.options import COMMIT_MODES, CommitMode, WriteOptions
@@ -44,8 +44,7 @@ class Datasink(ray.data.Datasink):
         job: str | None = None,
         **options: Unpack[ShardOptions],
     ) -> None:
-        path = plain_path(path)
-        path = path if is_url(path) else absolute(path)
+        path = portable(plain_path(path))
         if redact(path).endswith(SHARD_SUFFIX):
             raise InvalidError(
                 f"{redact(path)} would be one lone shard. Name a folder: one without .rio."
@@ -56,12 +55,7 @@ class Datasink(ray.data.Datasink):
         WriteOptions.checked(**given)  # here, rather than in every task
         options = {"threads": 1, **options}  # Ray gives a task one core
         mode = one_of("mode", mode, COMMIT_MODES)
-        kind = Attempts
-        if is_url(path):
-            from recordio.writing.remote_attempts import RemoteAttempts
-
-            kind = RemoteAttempts
-        self._attempts = kind(path, check_split_name(split), mode, options, checked_job(job))
+        self._attempts = Attempts(path, check_split_name(split), mode, options, checked_job(job))
         self._column = column
         self._min_rows = min_rows_per_part
         if min_rows_per_part is not None:

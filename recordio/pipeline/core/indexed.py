@@ -61,7 +61,7 @@ class IndexedStep(Step):
         raise NotImplementedError
 
     def expect(self, rows: Rows) -> None:
-        """A hint that the shards with these rows are wanted soon."""
+        """A hint that these rows, and so their shards, are wanted soon."""
 
     def plan(self, rows: range | Rows) -> list[FileInstruction]:
         """A range stands for consecutive rows of the first epoch, and needs no array."""

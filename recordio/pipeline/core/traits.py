@@ -43,6 +43,8 @@ class Traits(NamedTuple):
     """A dataset's positions may have no record, since errors are skipped."""
     has_workers: bool = False
     prefetches: bool = False
+    distant: bool = False
+    """Reads wait for a network, so batches are announced through `expect`."""
 
     # Worked out by `after`.
     height: int = 0
@@ -67,4 +69,13 @@ class Traits(NamedTuple):
         )
 
 
-_INHERITED = ("endless", "batched", "distributed", "random", "lossy", "has_workers", "prefetches")
+_INHERITED = (
+    "endless",
+    "batched",
+    "distributed",
+    "random",
+    "lossy",
+    "has_workers",
+    "prefetches",
+    "distant",
+)

@@ -24,10 +24,9 @@ class Stored(IndexedStep):
     traits = Traits(collates=True)
 
     def __init__(self, source: RecordSource, skip: bool = False) -> None:
-        super().__init__(lossy=skip)
+        super().__init__(lossy=skip, distant=source.is_distant)
         self.source = source
         self.skip_log = SkipLog() if skip else None
-        self._scanned = self._hinted = range(0)
 
     @step_value
     def length(self) -> int | None:
@@ -47,7 +46,6 @@ class Stored(IndexedStep):
 
     def start(self, rows: Rows, run: Run) -> Pending:
         positions = rows.positions
-        self._notice_scan(positions)
         most_bytes = 0
         if run.may_refuse:
             usual = len(positions) * self.source.record_size
@@ -64,22 +62,7 @@ class Stored(IndexedStep):
         return finish
 
     def collate(self, rows: Rows, pad: Any) -> Any | None:
-        self._notice_scan(rows.positions)
         return self.source.collate(rows.positions, pad)
-
-    def _notice_scan(self, positions: Positions) -> None:
-        """Once reads follow each other through a shard, ask for the one after it."""
-        if len(positions) < 2:
-            return
-        first, last = positions.item(0), positions.item(-1)
-        if last - first != len(positions) - 1:
-            return
-        before, self._scanned = self._scanned, range(first, last + 1)
-        if before and before.stop <= first and last not in self._hinted:
-            starts = self.source.boundaries
-            shard = int(starts.searchsorted(last, "right")) - 1
-            self._hinted = range(starts[shard], starts[shard + 1])
-            self.source.expect(starts[:-1][shard : shard + 2].clip(0, self.end - 1))
 
     def locate(self, row: Rows) -> Location:
         return self.source.locate(row.positions.item())

@@ -74,6 +74,12 @@ def name_row(node: IndexedStep, rows: Rows, row: int) -> str:
     return name_record(rows.positions[row], node.locate(rows.take([row])))
 
 
+def announce(node: IndexedStep, rows: Rows) -> None:
+    """`collate` has no early start, so this is how a store's requests begin in time."""
+    if node.traits.distant:
+        node.expect(rows)
+
+
 class BatchStep(IndexedStep):
     """Its states count its input's records, so that they suit any batch size.
 
@@ -137,6 +143,7 @@ class BatchStep(IndexedStep):
         """The call returned gives the batch, or a Failure if all its records were skipped."""
         rows = Rows(self.positions(index), epoch, order)
         if self._direct:
+            announce(self.parent, rows)
             return partial(self._from_engine, rows, run)
         return partial(self._from_records, rows, self.parent.start(rows, run))
 
@@ -177,7 +184,7 @@ class BatchStep(IndexedStep):
         for index in indices:
             wait = following or self.begin(index, epoch, epoch, run)
             after = index + indices.step
-            early = not self._direct and after < indices.stop
+            early = after < indices.stop and (not self._direct or self.traits.distant)
             following = deferring(self.begin, after, epoch, epoch, run) if early else None
             batch = wait()
             if type(batch) is not Failure:
@@ -245,7 +252,12 @@ class FullBatch(Step):
         skips = Skips(node, range(index, node.end), run)
         while (stop := index + size - len(held)) <= node.end:
             rows = Rows(np.arange(index, stop, dtype=np.int64), run.epoch, run.epoch)
-            batch = collator.from_engine(node, rows) if direct and not held else None
+            batch = None
+            if direct and not held:
+                announce(node, rows)
+                if stop + size <= node.end:
+                    announce(node, rows.moved(rows.positions + size))
+                batch = collator.from_engine(node, rows)
             if batch is None:
                 records, failures = node.start(rows, run)()
                 for row, record in enumerate(records):

@@ -12,7 +12,7 @@ from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.rows import Pending, Rows, as_array
 from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.specs import Field
-from recordio.pipeline.steps.batch import BatchStep, Collator, name_row
+from recordio.pipeline.steps.batch import BatchStep, Collator, announce, name_row
 from recordio.reading.source import Positions
 
 # How far a rank with no record of its own looks for one to pad with.
@@ -63,6 +63,8 @@ class Distribute(BatchStep):
     def begin(self, index: int, epoch: int, order: int, run: Run) -> Callable[[], Any]:
         rows = Rows(self.positions(index), epoch, order)
         pending = None if self._direct or not len(rows.positions) else self.parent.start(rows, run)
+        if self._direct and len(rows.positions):
+            announce(self.parent, self._padded(rows))
         return partial(self._finish, index, rows, pending, run)
 
     def _finish(self, index: int, rows: Rows, pending: Pending | None, run: Run) -> Any:
@@ -70,8 +72,7 @@ class Distribute(BatchStep):
         mask = np.zeros(size, np.bool_)
         mask[:count] = True
         if count and not pending:
-            padded = rows if count == size else rows.take(np.arange(size).clip(max=count - 1))
-            batch = self._collator.from_engine(self.parent, padded)
+            batch = self._collator.from_engine(self.parent, self._padded(rows))
             if batch is not None:
                 return batch, mask
             pending = self.parent.start(rows, run)
@@ -86,6 +87,10 @@ class Distribute(BatchStep):
         if len(valid) < size:
             records, rows = [records[row] for row in picked], rows.take(picked)
         return self._collator(records, partial(name_row, self.parent, rows)), mask
+
+    def _padded(self, rows: Rows) -> Rows:
+        count, size = len(rows.positions), self.rows_per_rank
+        return rows if count == size else rows.take(np.arange(size).clip(max=count - 1))
 
     def _filler(self, like: Rows, first: int, run: Run) -> tuple[Rows, list[Any]]:
         """Any record that can be read, from `first` on. Its own rank reports one that can't."""

@@ -7,18 +7,19 @@ go. Whoever next takes the lock completes that commit if the index was replaced,
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from recordio.errors import CorruptionError, ExistsError, InvalidError, StorageError, storage_errors
 from recordio.ondisk import documents
-from recordio.ondisk.index import INDEX_NAME, SplitEntry, pack_index
+from recordio.ondisk.index import INDEX_NAME, SplitEntry, named_shards, pack_index
 from recordio.ondisk.names import SHARD_NAME, SHARD_SUFFIX, WORK_FOLDER, is_plain_name
-from recordio.reading.catalog import read_index
+from recordio.reading.rio_catalog import read_index
 from recordio.storage import durable
 from recordio.storage.files import LocalFile, close_descriptors
 from recordio.storage.locks import Lock
+from recordio.storage.site import LocalSite
 from recordio.writing.workspace import WorkName, Workspace
 
 # An attempt fails only when another writer has just had its turn.
@@ -95,7 +96,7 @@ class Folder:
         self._scratch_path = os.path.join(self.work, "scratch")
 
     def splits(self) -> dict[str, SplitEntry]:
-        entries = read_index(self.path)
+        entries = read_index(LocalSite(self.path))
         if entries is None and any(map(SHARD_NAME.fullmatch, os.listdir(self.path))):
             raise ExistsError(
                 f"{self.path} has shards but no index. Rebuild that first, with `recordio reindex`."
@@ -164,7 +165,7 @@ class Folder:
             if index_lost:
                 stands, named = self._judge_by_files(intent)
             else:
-                splits = read_index(self.path) or []
+                splits = read_index(LocalSite(self.path)) or []
                 stands, named = _digest(splits) == intent["index"], named_shards(splits)
             if stands:
                 durable.sync_folder(self.path)  # nothing may go before the new index is safe
@@ -240,7 +241,3 @@ class Folder:
 
 def _digest(splits: list[SplitEntry]) -> str:
     return hashlib.sha256(pack_index(splits)).hexdigest()
-
-
-def named_shards(splits: Iterable[SplitEntry]) -> set[str]:
-    return {str(entry.get("file")) for split in splits for entry in split.shards}

@@ -5,16 +5,21 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from recordio.errors import ExistsError, InvalidError, StorageError
-from recordio.ondisk.index import INDEX_NAME, SplitEntry, pack_index
+from recordio.errors import ExistsError, StorageError
+from recordio.ondisk.index import (
+    INDEX_NAME,
+    MAX_INDEX_SIZE,
+    SplitEntry,
+    named_shards,
+    pack_index,
+    parse_index,
+)
 from recordio.ondisk.names import SHARD_NAME, WORK_FOLDER
-from recordio.reading.remote import read_remote_index
+from recordio.reading.rio_catalog import read_index
 from recordio.runtime.background import concurrently
-from recordio.storage.store import StorageOptions, Store
-from recordio.storage.urls import WEB, Url
+from recordio.storage.store_site import StoreSite
 from recordio.writing.job_identity import Identity
-from recordio.writing.local.folder import named_shards
-from recordio.writing.publishing import Delivery, deliver, refuse_existing
+from recordio.writing.publishing import Delivery, deliver
 from recordio.writing.store.work import PLAN, RemoteReceipt, RemoteWork
 
 # Each failed try means that another writer's commit succeeded.
@@ -31,24 +36,14 @@ class Listing(NamedTuple):
 
 
 class RemoteFolder:
-    def __init__(self, path: str, storage_options: StorageOptions | None) -> None:
-        self.url = Url.parse(path)
-        self.path = str(self.url)
-        self.store = Store(storage_options)
-        if self.url.scheme in WEB:
-            raise InvalidError(f"{self.path} is on a web server, which can only be read.")
+    def __init__(self, site: StoreSite) -> None:
+        self.site, self.store, self.url, self.path = site, site.store, site.url, site.path
 
     def splits(self) -> dict[str, SplitEntry]:
-        return {entry.name: entry for entry in read_remote_index(self.store, self.url)[0] or ()}
-
-    def existing(self, split: str, mode: str) -> SplitEntry | None:
-        old = self.splits().get(split)
-        if old and mode == "create":
-            raise refuse_existing(self.path, split)
-        return old
+        return {entry.name: entry for entry in read_index(self.site) or ()}
 
     def work(self, split: str, kind: str, number: int) -> RemoteWork:
-        return RemoteWork(self.store, self.url, split, kind, number)
+        return RemoteWork(self.site, split, kind, number)
 
     def listing(self, split: str) -> Listing:
         """The works are not loaded."""
@@ -84,11 +79,12 @@ class RemoteFolder:
         `unique` says that no other write gives shards these names. Finding them in the index then
         shows that this commit was made already: before a kill, or with its reply lost.
         """
-        litter = {r for delivery in deliveries for r in self._litter(delivery.split, works)}
-        work = self.url.child(WORK_FOLDER)
+        litter = {r for delivery in deliveries for r in self.litter(delivery.split, works)}
+        work, index = self.url.child(WORK_FOLDER), self.url.child(INDEX_NAME)
         names = [shard.path for delivery in deliveries for shard in delivery.shards]
         for _ in range(_MOST_TRIES):
-            entries, version = read_remote_index(self.store, self.url)
+            text, version = self.store.read_all(index, MAX_INDEX_SIZE)
+            entries = None if text is None else parse_index(str(index), text)
             splits = {entry.name: entry for entry in entries or ()}
             if unique and set(names) <= named_shards(splits.values()):
                 break
@@ -105,7 +101,7 @@ class RemoteFolder:
             text = pack_index(after)
             if job:
                 job.before_commit(splits, added)
-            if self.store.replace(self.url.child(INDEX_NAME), text, version):
+            if self.store.replace(index, text, version):
                 break
         else:
             raise StorageError(
@@ -128,7 +124,7 @@ class RemoteFolder:
         receipts = map(RemoteReceipt.parse, self.store.names(self.url.child(WORK_FOLDER)))
         return {receipt.shard for receipt in receipts if receipt and receipt not in leave_out}
 
-    def _litter(self, split: str, spent: list[RemoteWork]) -> list[RemoteReceipt]:
+    def litter(self, split: str, spent: list[RemoteWork]) -> list[RemoteReceipt]:
         """The receipts of writes that have ended, or will with this commit."""
         works, receipts = self.listing(split)
         names = {work.name for work in spent}

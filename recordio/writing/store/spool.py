@@ -39,7 +39,7 @@ class Scratch(Workspace):
 class Spool(Scratch):
     def __init__(self, work: RemoteWork) -> None:
         super().__init__()
-        self.work = work
+        self.work, self.plan = work, work.plan
         self._uploads: deque[BackgroundCall[None]] = deque()
 
     def finish_shard(self, sequence: int) -> None:
@@ -58,6 +58,14 @@ class Spool(Scratch):
     def wait(self, leave: int = 0) -> None:
         while len(self._uploads) > leave:
             self._uploads.popleft().result()
+
+    def leave(self) -> None:
+        """What a resume needs is in the store."""
+        with suppress(OSError):
+            self.remove()
+
+    def check_owned(self) -> None:
+        self.work.check_live()
 
     def finished_shards(self) -> list[FinishedShard]:
         return self.work.finished_shards()

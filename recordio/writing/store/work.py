@@ -18,8 +18,7 @@ from recordio.ondisk.documents import member
 from recordio.ondisk.names import SHARD_NAME, WORK_FOLDER, shard_name
 from recordio.ondisk.shard import read_trailer
 from recordio.runtime.background import concurrently
-from recordio.storage.remote_file import RemoteFile
-from recordio.storage.store import Store
+from recordio.storage.store_site import StoreSite
 from recordio.storage.urls import Url
 from recordio.writing.comparing import Payloads, shard_payloads
 from recordio.writing.workspace import MAX_PLAN_SIZE, FinishedShard, Plan, parse_plan
@@ -65,8 +64,8 @@ class RemoteReceipt(NamedTuple):
 class RemoteWork:
     plan: Plan
 
-    def __init__(self, store: Store, folder: Url, split: str, kind: str, number: int) -> None:
-        self.store, self.folder = store, folder
+    def __init__(self, site: StoreSite, split: str, kind: str, number: int) -> None:
+        self._site, self.store, self.folder = site, site.store, site.url
         self.split, self.kind, self.number = split, kind, number
         self.name = f"{split}@{kind}-{number}"
         self.token = secrets.token_hex(8)
@@ -146,7 +145,7 @@ class RemoteWork:
             self.shards.append(shard)
 
     def _look(self, receipt: RemoteReceipt) -> FinishedShard | None:
-        file = RemoteFile(self.store, self.folder.child(receipt.shard), receipt.size)
+        file = self._site.child(receipt.shard).open(receipt.size)
         try:
             trailer = read_trailer(file.path, file.size, file.read)
         except (FileNotFoundError, CorruptionError):
@@ -157,7 +156,7 @@ class RemoteWork:
         return list(self.shards)
 
     def payloads(self) -> Payloads:
-        files = [RemoteFile(self.store, self.folder.child(s.path), s.size) for s in self.shards]
+        files = [self._site.child(s.path).open(s.size) for s in self.shards]
         return shard_payloads(files)
 
     def is_complete(self) -> bool:

@@ -1,0 +1,99 @@
+"""The base of the formats that are read where they lie."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from recordio.errors import InvalidError
+from recordio.pipeline import Dataset
+from recordio.pipeline.sources.stored_dataset import stored_dataset
+from recordio.reading.catalog import Catalog
+from recordio.reading.options import ReadOptions
+from recordio.reading.reader import Reader
+from recordio.splits.contents import DatasetInfo
+from recordio.splits.resolving import Split
+from recordio.storage.paths import Path
+
+if TYPE_CHECKING:
+    from recordio.recovery.reports import ReindexReport, RepairReport, VerifyReport
+
+
+class OpenRequest(NamedTuple):
+    """The arguments of `recordio.open`."""
+
+    split: Split | None = None
+    options: ReadOptions = ReadOptions()
+    on_error: Literal["raise", "skip"] = "raise"
+    codec: str | None = None
+    defaults: Mapping[str, Any] | None = None
+    cache_dir: Path | None = None
+    cache_size: int | str | None = None
+
+
+class IndexedFile(NamedTuple):
+    """A line of what `recordio index` reports."""
+
+    filename: str
+    num_examples: int
+    index_filename: str
+    written: bool
+
+
+class Corpus(ABC):
+    """Files of one format. Only `catalog` is required; recovery is refused unless it is given."""
+
+    format: str
+    """Its name in the registry."""
+    title: str
+    """What messages call the format."""
+    path: str
+    scans_files = True
+    """Whether a process must read all of a file to find any record in it."""
+
+    @abstractmethod
+    def catalog(self, request: OpenRequest) -> Catalog: ...
+
+    def files_in_order(self) -> list[str]:
+        """Its files, if they can only be read from the start. Then `open` must be overridden."""
+        return []
+
+    def open(self, request: OpenRequest) -> Dataset:
+        return stored_dataset(self.reader(self.decoded_catalog(request), request), request.on_error)
+
+    def reader(self, catalog: Catalog, request: OpenRequest) -> Reader:
+        return Reader(catalog, request.split, request.options)
+
+    def decoded_catalog(self, request: OpenRequest) -> Catalog:
+        catalog = self.catalog(request)
+        if request.codec is None and request.defaults is None:
+            return catalog
+        from recordio.formats.tfrecord.opening import with_codec
+
+        return with_codec(catalog, request.split, request.codec or "bytes", request.defaults)
+
+    def info(self) -> DatasetInfo:
+        catalog = self.decoded_catalog(OpenRequest())
+        splits = {name: split for name, split in catalog.splits.items() if name != "all"}
+        return DatasetInfo(catalog.path, splits)
+
+    def survey(self) -> dict[str, Any]:
+        """What `recordio inspect` says, ready for JSON."""
+        from recordio.formats.tfrecord.survey import suggest
+        from recordio.reading.survey import survey
+
+        return survey(self.decoded_catalog(OpenRequest()), suggest)
+
+    def verify(self, quick: bool, threads: int, progress: bool) -> "VerifyReport":
+        raise InvalidError(f"{self.path} is {self.title}, which has no checksums to verify.")
+
+    def repair(self, out: str, progress: bool) -> "RepairReport":
+        raise InvalidError(f"{self.path} is {self.title}, which can't be repaired.")
+
+    def reindex(self, force: bool) -> "ReindexReport":
+        raise InvalidError(f"{self.path} is {self.title}, which has no index to rebuild.")
+
+    def save_offsets(self, progress: bool) -> list[IndexedFile]:
+        raise InvalidError(
+            "Only TFRecord files need `recordio index`, and this names none. recordio's own shards "
+            "hold their offsets; `recordio reindex` rebuilds a dataset's index.json."
+        )

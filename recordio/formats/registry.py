@@ -1,0 +1,74 @@
+"""Every format, a line each. A format's module is imported only when it is needed.
+
+A format that is read where it lies (`in_place`) has `recognise(found) -> Corpus | None`, which
+takes what `paths.find` gives. That one function serves `open`, `convert` and every command.
+
+Any other has `plan(paths, request) -> Source`, for `convert`, `cat`, `inspect` and `preview`.
+"""
+
+import importlib
+import re
+from typing import Any, NamedTuple
+
+from recordio.ondisk.shard import MAGIC
+
+
+class Format(NamedTuple):
+    name: str
+    """What users give as `format=`."""
+    module: str
+    endings: str = ""
+    magic: bytes = b""
+    options: str = ""
+    """Which of the source options that only some formats have apply to it."""
+    in_place: bool = False
+    """Then the option `codec` applies too."""
+    is_table: bool = False
+    """Whether folders such as year=2020 add a field to its records."""
+    may_be_gzipped: bool = True
+    also_reads: str = ""
+    """Another format whose files may be among its sources."""
+
+    def load(self) -> Any:
+        return importlib.import_module(self.module, __package__)
+
+
+_LINED = "encoding skip_lines"
+_CSV = f"{_LINED} delimiter decimal names quoting"
+_MXNET = b"\x0a\x23\xd7\xce"
+_RIEGELI = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
+_ARRAY_RECORD = "array_record arrayrecord"
+_BINARY: dict[str, Any] = {"may_be_gzipped": False}
+
+# Formats that are read in place are tried in this order. Add new ones last, so that whatever opens
+# today keeps its format.
+_LINES = [
+    Format("jsonl", ".json.lines", "jsonl ndjson jsonlines", options=_LINED, is_table=True),
+    Format("json", ".json.values", "json", options="encoding", is_table=True, also_reads="jsonl"),
+    Format("csv", ".csv.rows", "csv", options=_CSV, is_table=True),
+    Format("tsv", ".csv.rows", "tsv tab", options=_CSV, is_table=True),
+    Format("parquet", ".arrow.tables", "parquet pq", b"PAR1", is_table=True, **_BINARY),
+    Format("arrow", ".arrow.tables", "arrow arrows feather", b"ARROW1", is_table=True, **_BINARY),
+    Format("npy", ".numpy", "npy", b"\x93NUMPY", **_BINARY),
+    Format("npz", ".numpy", "npz", **_BINARY),
+    Format("folder", ".folder"),
+    Format("webdataset", ".webdataset", "tar tgz"),
+    Format("mxnet", ".mxnet", "rec", _MXNET, "codec", **_BINARY),
+    Format("mxnet-image", ".mxnet", options="codec", **_BINARY),
+    Format("array-record", ".array_record", _ARRAY_RECORD, _RIEGELI, "codec", **_BINARY),
+    Format("tfrecord", ".tfrecord.corpus", "tfrecord tfrecords tfrec", in_place=True),
+    Format("recordio", ".rio", "rio", MAGIC, in_place=True),
+]
+FORMATS = {format.name: format for format in _LINES}
+
+_ENDING = re.compile(r"\.(\w+)(-\d+(-of-\d+)?)?(\.gz|\.gzip)?$")
+
+
+def format_by_name(path: str) -> str | None:
+    if not (match := _ENDING.search(path.lower())):
+        return None
+    return next((f.name for f in FORMATS.values() if match[1] in f.endings.split()), None)
+
+
+def format_by_magic(start: bytes) -> str | None:
+    return next((f.name for f in FORMATS.values() if f.magic and start.startswith(f.magic)), None)

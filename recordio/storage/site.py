@@ -1,0 +1,99 @@
+"""One interface to a file or folder, wherever it lies. `resolving.py` makes one from a path."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from recordio.errors import Error, storage_errors
+from recordio.storage import durable
+from recordio.storage.files import File, LocalFile
+
+
+class Site(ABC):
+    """It pickles, and holds nothing open. Making one costs no request."""
+
+    path: str
+    """Safe to show, as it has no credentials."""
+    address: str
+    """Names the same site in any process. It may hold credentials."""
+    is_local: bool
+    limits = ""
+    """What can't be read from here, as a sentence to add to an error."""
+
+    @abstractmethod
+    def child(self, name: str) -> "Site": ...
+
+    @abstractmethod
+    def size(self) -> int | None:
+        """None unless it is a file."""
+
+    @abstractmethod
+    def exists(self) -> bool:
+        """Whether a new file here would replace something."""
+
+    @abstractmethod
+    def is_folder(self) -> bool | None:
+        """None in a store, where a folder is only a prefix."""
+
+    @abstractmethod
+    def names(self, if_free: bool = False) -> list[str]:
+        """Of a folder's files. Empty if a store won't list them, or `if_free` rules out asking."""
+
+    @abstractmethod
+    def open(self, size: int | None = None, missing: Callable[[], Error] | None = None) -> File:
+        """Raises NotFoundError.
+
+        Given the `size`, a store isn't asked yet. A read may then find the file gone, and raises
+        the error from `missing`.
+        """
+
+    def open_to_scan(self) -> File:
+        """For a file that will be read from start to end."""
+        return self.open()
+
+    def open_whole(self, most: int) -> File:
+        """For a file that is read in one go, and may have up to `most` bytes."""
+        return self.open()
+
+    @abstractmethod
+    def put(self, file: str) -> None:
+        """Move a finished local file here, so that it appears whole or not at all."""
+
+    @abstractmethod
+    def scratch_folder(self, purpose: str, *details: str) -> str:
+        """Where to prepare what goes here. It is local, and the same again after a restart."""
+
+
+class LocalSite(Site):
+    is_local = True
+
+    def __init__(self, path: str) -> None:
+        self.path = self.address = path
+
+    def child(self, name: str) -> Site:
+        return LocalSite(os.path.join(self.path, name))
+
+    def size(self) -> int | None:
+        return os.path.getsize(self.path) if os.path.isfile(self.path) else None
+
+    def exists(self) -> bool:
+        return os.path.lexists(self.path)
+
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def names(self, if_free: bool = False) -> list[str]:
+        with storage_errors(self.path):
+            return os.listdir(self.path)
+
+    def open(self, size: int | None = None, missing: Callable[[], Error] | None = None) -> File:
+        return LocalFile(self.path)
+
+    def put(self, file: str) -> None:
+        durable.rename(file, self.path)
+        durable.sync_folder(os.path.dirname(self.path))
+
+    def scratch_folder(self, purpose: str, *details: str) -> str:
+        """Beside it, so that `put` is a rename."""
+        folder, name = os.path.split(self.path)
+        return os.path.join(folder, f".{name}.{purpose}")
