@@ -10,6 +10,7 @@ os.environ.update(
     NO_GCE_CHECK="true",
     AWS_EC2_METADATA_DISABLED="true",
     RAY_USAGE_STATS_ENABLED="0",
+    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
     HF_HUB_OFFLINE="1",
 )
 

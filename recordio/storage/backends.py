@@ -174,10 +174,11 @@ class Gcs(Backend):
 
     async def replace(self, url: Url, data: bytes, version: Any) -> None:
         bucket, _, key = url.place.partition("/")
+        server = self.fs.base.removesuffix("/storage/v1/")
         await self.call(
             "call",
             "POST",
-            f"{self.fs._location}/upload/storage/v1/b/{quote(bucket)}/o",
+            f"{server}/upload/storage/v1/b/{quote(bucket)}/o",
             uploadType="media",
             name=key,
             ifGenerationMatch=str(version or 0),
