@@ -22,6 +22,7 @@ from typer.testing import CliRunner
 
 import recordio
 from recordio.config import calls, graph, sources, stages
+from recordio.formats.registry import FORMATS
 from recordio_cli import output
 from recordio_cli.main import build_app
 
@@ -173,6 +174,7 @@ def json_facts(folder):
 def current(module):
     facts = set(module_facts(module))
     if module == "recordio":
+        facts |= {f"recordio.convert: format may be {name!r}" for name in FORMATS}
         with tempfile.TemporaryDirectory() as folder:
             facts |= {*command_facts(), *config_facts(), *json_facts(Path(folder))}
     return facts
