@@ -28,3 +28,11 @@ def test_the_demo_runs():
     output = subprocess.check_output([sys.executable, ROOT / "examples" / "demo.py"], text=True)
     assert "train-00001-" in output
     assert "A shuffled batch" in output
+
+
+def test_every_file_that_the_architecture_names_exists():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/.]*)`", text)
+    homes = ROOT, ROOT / "recordio"
+    assert len(paths) > 20
+    assert [path for path in paths if not any((home / path).exists() for home in homes)] == []
