@@ -9,6 +9,7 @@ import pytest
 from support.remote_fixtures import numbered, remote  # noqa: F401
 
 from recordio.pipeline.sources import stored
+from recordio.reading import cached_reader
 from recordio.storage import mapping
 
 
@@ -30,12 +31,15 @@ def test_cached_datasets_share_the_budget_of_mappings(remote, tmp_path, monkeypa
     monkeypatch.setattr(mapping, "_addresses", set())
     monkeypatch.setattr(mapping, "_holders", type(mapping._holders)())
     monkeypatch.setattr(mapping, "budget", lambda: 8)
-    records = numbered(18)
+    monkeypatch.setattr(cached_reader, "_MOST_DOWNLOADS", 1)
+    records = numbered(36)
     remote.fill(records, shard_records=1)
-    parts = [remote.open(f"train[{n}:{n + 6}]", cache_dir=tmp_path / "cache") for n in (0, 6, 12)]
+    splits = [f"train[{n}:{n + 12}]" for n in (0, 12, 24)]
+    parts = [remote.open(split, cache_dir=tmp_path / "cache") for split in splits]
     for position, record in enumerate(records):
-        assert parts[position // 6][position % 6] == record
-        assert len(mapping._addresses) <= 8
+        assert parts[position // 12][position % 12] == record
+        # A download is mapped even with no room, and each dataset may have two under way.
+        assert len(mapping._addresses) <= 8 + 2 * len(parts)
 
 
 @pytest.mark.parametrize("cached", [False, True])
