@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from recordio.config.tables import MODES, ConfigTable, Kinds, suggest
-from recordio.pipeline.identity import Composed
+from recordio.pipeline.identity.values import Composed
 from recordio.pipeline.steps.rename import Renamer
 from recordio.records.field_path import path_of, path_text
 

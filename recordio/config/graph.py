@@ -8,7 +8,7 @@ from recordio.config.calls import FILTER_KEYS, Call, Registry, renamer, runs_in
 from recordio.config.tables import ConfigTable, Kinds, in_order
 from recordio.errors import InvalidError
 from recordio.pipeline.core.step import digest
-from recordio.pipeline.identity import Composed
+from recordio.pipeline.identity.values import Composed
 from recordio.pipeline.steps.rename import Renamer
 from recordio.records.drafts import Draft
 from recordio.records.field_path import FieldPath, checked_names, field_at, path_in, path_text

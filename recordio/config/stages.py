@@ -12,7 +12,7 @@ from recordio.config.tables import MODES, Kinds, load
 from recordio.errors import InvalidError, InvalidTypeError, storage_errors
 from recordio.pipeline import Dataset, Stream
 from recordio.pipeline.chain import checked_seed
-from recordio.pipeline.identity import Composed
+from recordio.pipeline.identity.values import Composed
 from recordio.storage.paths import absolute
 
 _KEYS: Kinds = {

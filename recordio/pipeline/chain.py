@@ -12,7 +12,7 @@ from recordio.pipeline.core.graph import downwards
 from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.refusals import WithoutPositions, refuse_after_distribute, refuse_stream
 from recordio.pipeline.core.step import Caching, Step, refresh
-from recordio.pipeline.identity import Composed
+from recordio.pipeline.identity.values import Composed
 from recordio.pipeline.iteration.iterators import PipelineIterator, StreamIterator
 from recordio.pipeline.steps import order, streams
 from recordio.pipeline.steps import repeat as repeating

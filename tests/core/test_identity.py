@@ -9,7 +9,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from recordio.pipeline.identity import differences, identity_of, survey, values
+from recordio.pipeline.identity import survey, values
+from recordio.pipeline.identity.survey import differences, identity_of
 
 IMPORTS = """
 import argparse, collections, dataclasses, datetime, enum, functools, logging, operator, re

@@ -6,8 +6,3 @@ one of them couldn't vouch for, such as a counter, or code compiled by another v
 
 Nothing here calls a user's function, property or repr.
 """
-
-from recordio.pipeline.identity.survey import Identity, differences, identity_of
-from recordio.pipeline.identity.values import Composed
-
-__all__ = ["Composed", "Identity", "differences", "identity_of"]

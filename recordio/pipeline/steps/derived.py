@@ -12,7 +12,7 @@ from recordio.errors import CorruptionError, ExistsError, NotFoundError, storage
 from recordio.pipeline.core.graph import uses
 from recordio.pipeline.core.run import Run
 from recordio.pipeline.core.step import Step, digest, rank_of
-from recordio.pipeline.identity import Identity, differences
+from recordio.pipeline.identity.survey import Identity, differences
 from recordio.pipeline.steps.map import AnyMap
 from recordio.reading.source import RecordSource
 from recordio.runtime.callers import warn

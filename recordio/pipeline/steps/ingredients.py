@@ -10,7 +10,7 @@ from typing import Any
 
 from recordio.pipeline.core.graph import downwards
 from recordio.pipeline.core.step import Step
-from recordio.pipeline.identity import Identity, identity_of
+from recordio.pipeline.identity.survey import Identity, identity_of
 from recordio.pipeline.steps.prefetch import Prefetch, StreamPrefetch
 
 

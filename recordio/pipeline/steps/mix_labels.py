@@ -7,7 +7,7 @@ from recordio.errors import InvalidError
 from recordio.pipeline.core.indexed import IndexedStep
 from recordio.pipeline.core.step import Step
 from recordio.pipeline.core.transform import Transform
-from recordio.pipeline.identity import Composed
+from recordio.pipeline.identity.values import Composed
 from recordio.pipeline.steps.map import Map, Mapper, StreamMap
 from recordio.pipeline.steps.map_function import MapFunction
 from recordio.pipeline.steps.memory_cache import copied
