@@ -1,5 +1,6 @@
 """What the fuzzers share. Import this first, so that the parsers are instrumented."""
 
+import importlib
 import sys
 import warnings
 import zlib
@@ -13,7 +14,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 # Not the pipeline: instrumented code is several times slower, and it reads no stored bytes.
 PARSERS = ["recordio.ondisk", "recordio.recovery", "recordio.reading", "recordio.engine"]
 with atheris.instrument_imports(include=PARSERS):
-    pass
+    for name in (
+        "engine.portable.examples", "engine.portable.frames", "engine.portable.values",
+        "formats.rio", "recovery.reindexing", "recovery.repairing", "recovery.verifying",
+    ):  # fmt: skip
+        importlib.import_module(f"recordio.{name}")
 
 CUT = b"\xc1\xc1"
 """Divides an input into payloads. msgpack never starts a value with this byte."""
