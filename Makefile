@@ -23,7 +23,8 @@ test: .venv-test/ready
 
 # Beside the real TensorFlow, PyTorch, Ray and an S3 server.
 test-all: .venv-all/ready
-	.venv-all/bin/pytest -q -n auto --dist loadfile tests/integration
+	@# In name order, or the slow test_installing.py would run last, alone.
+	.venv-all/bin/pytest -q -n auto --dist loadfile --no-loadscope-reorder tests/integration
 
 fuzz: .venv-test/ready
 	.venv-test/bin/python tests/fuzz/run.py --seconds $(FUZZ_SECONDS)
@@ -38,6 +39,8 @@ clean:
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/pip install --quiet "pip>=25.1"
 	.venv-$*/bin/pip install --quiet --no-compile --group $*
+	@# Cython's headers would look newer than the engine, and each environment would rebuild it.
+	find .venv-$*/lib -path '*/Cython/Includes/*' -exec touch -r pyproject.toml {} +
 	touch $@
 
 .venv-%/installed: .venv-%/libraries

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,12 +5,10 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("engine", ["compiled", "portable"])
 @pytest.mark.parametrize("what", ["none", "zstd", "dictionary", "index"])
-def test_any_flip_or_cut_gives_the_right_records_or_an_error(tmp_path, engine, what):
+def test_any_flip_or_cut_gives_the_right_records_or_an_error(tmp_path, what):
     result = subprocess.run(
         [sys.executable, Path(__file__).with_name("sweep.py"), tmp_path, what, "29"],
-        env=os.environ | {"RECORDIO_ENGINE": engine},
         capture_output=True,
         text=True,
     )

@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -94,7 +95,7 @@ def passes(fuzzer, seconds, seed, environment):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seconds", type=int, default=600, help="shared among the fuzzers")
+    parser.add_argument("--seconds", type=int, default=600, help="divided among the fuzzers")
     parser.add_argument("--seed", type=int, default=0, help="0 picks one")
     parser.add_argument("names", nargs="*", help="such as shard; by default all")
     options = parser.parse_args()
@@ -102,8 +103,9 @@ def main():
     FINDINGS.mkdir(parents=True, exist_ok=True)
     build()
     environment, seconds = sanitized_environment(), max(1, options.seconds // len(fuzzers))
-    results = [passes(fuzzer, seconds, options.seed, environment) for fuzzer in fuzzers]
-    sys.exit(0 if all(results) else 1)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        runs = [pool.submit(passes, each, seconds, options.seed, environment) for each in fuzzers]
+    sys.exit(0 if all(run.result() for run in runs) else 1)
 
 
 if __name__ == "__main__":
