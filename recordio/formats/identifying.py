@@ -11,7 +11,7 @@ from recordio.formats.corpus import Corpus
 from recordio.formats.registry import FORMATS
 from recordio.ondisk.index import INDEX_NAME
 from recordio.ondisk.names import SHARD_SUFFIX
-from recordio.storage.paths import Paths, dataset_path, find, plain_paths
+from recordio.storage.paths import Paths, absolute, find, plain_paths
 from recordio.storage.resolving import find_sites
 from recordio.storage.urls import has_url, redact
 
@@ -52,7 +52,7 @@ def is_one_dataset(path: str) -> bool:
 
 def _is_other_index(path: str) -> bool:
     """JSON that is only named like our index. Beside shards, it is ours and damaged."""
-    folder, name = os.path.split(path := os.path.abspath(dataset_path(path)))
+    folder, name = os.path.split(path := absolute(path))
     if name != INDEX_NAME or not os.path.isfile(path):
         return False
     return not any(each.endswith(SHARD_SUFFIX) for each in os.listdir(folder))

@@ -13,9 +13,10 @@ from recordio.errors import CorruptionError, storage_errors
 from recordio.formats.planning import files, pieces
 from recordio.formats.planning.files import SourceError
 from recordio.formats.planning.pieces import Piece, Source, SourceRequest
+from recordio.formats.registry import FORMATS
 from recordio.records.media import image_type
 
-MAGIC = struct.pack("<I", 0xCED7230A)
+MAGIC = FORMATS["mxnet"].magic
 _FRAME = struct.Struct("<4sI")
 _IMAGE_HEADER = struct.Struct("<IfQQ")
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)

@@ -22,6 +22,7 @@ from recordio.ondisk.index import (
     ShardEntry,
     SplitEntry,
     check_entry,
+    named_shards,
     parse_index,
 )
 from recordio.ondisk.names import SHARD_SUFFIX, WORK_FOLDER, is_plain_name
@@ -195,8 +196,7 @@ class IndexedCatalog(ShardCatalog):
     def _explain(self, expected: ShardInfo, found: ShardInfo | None) -> Error:
         path = expected.filename
         name = os.path.basename(path)
-        now = read_index(self._folder) or []
-        if not any(entry.get("file") == name for split in now for entry in split.shards):
+        if name not in named_shards(read_index(self._folder) or []):
             return ReplacedError(
                 f"The dataset {self.path} was replaced or removed after it was opened, and "
                 f"{name} with it. Open it again."

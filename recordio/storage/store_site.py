@@ -2,13 +2,13 @@
 
 import errno
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import suppress
 
 from recordio.errors import DeniedError, Error, NotFoundError
 from recordio.storage import durable
 from recordio.storage.files import File, MemoryFile
+from recordio.storage.paths import absolute
 from recordio.storage.remote_file import RemoteFile, ScannedFile
 from recordio.storage.site import Site
 from recordio.storage.store import Store
@@ -64,7 +64,7 @@ class StoreSite(Site):
     def scratch_folder(self, purpose: str, *details: str) -> str:
         """Not in the temporary folder, which a restart may empty."""
         digest = hashlib.sha256(repr((self.path, list(details))).encode()).hexdigest()[:16]
-        return os.path.abspath(os.path.expanduser(f"~/.cache/recordio/{purpose}/{digest}"))
+        return absolute(f"~/.cache/recordio/{purpose}/{digest}")
 
     def _required_size(self) -> int:
         if (size := self.size()) is None:

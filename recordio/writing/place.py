@@ -29,8 +29,7 @@ class Claim(NamedTuple):
     """What its job had already published."""
 
     @staticmethod
-    def of_rerun(request: WriteRequest, finished: Finished, workspace: Workspace) -> "Claim":
-        workspace.plan, options = finished.plan(request)
+    def of_rerun(workspace: Workspace, options: WriteOptions, finished: Finished) -> "Claim":
         return Claim(workspace, options, on_trust=finished.on_trust, finished=finished)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio import engine
-from recordio.engine.constants import MAX_RECORD_SIZE
+from recordio.engine.constants import FRAMING_OVERHEAD, MAX_RECORD_SIZE, Framing
 from recordio.engine.kernels import crc32c
 from recordio.errors import CorruptionError
 
@@ -19,7 +19,7 @@ else:
     from recordio.engine.portable import tfrecords as tfrecords
 
 HEAD = 12
-OVERHEAD = 16
+OVERHEAD = FRAMING_OVERHEAD[Framing.TFRECORD]
 MAX_SIZE = MAX_RECORD_SIZE
 CUT = "is cut short by the end of the file"
 RUN = 16384

@@ -1,6 +1,5 @@
 """`open` and `info` for TFRecord."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -27,7 +26,7 @@ from recordio.reading.catalog import Catalog
 from recordio.reading.options import ReadOptions
 from recordio.reading.reader import Reader
 from recordio.reading.selection import Selection
-from recordio.runtime.callers import callers_level
+from recordio.runtime.callers import warn
 from recordio.splits.contents import DatasetInfo, ShardInfo, SplitInfo
 from recordio.splits.resolving import Split, split_text
 from recordio.storage.files import LocalFile
@@ -61,11 +60,7 @@ def _warn_of_missing_files(source: TFRecordSource) -> None:
     """No error, since people do work with a part of a large set."""
     if not source.is_tfds and (missing := missing_files(source.splits[LOOSE_SPLIT].paths)):
         more = f" and {len(missing) - 1:,} more are" if len(missing) > 1 else " is"
-        warnings.warn(
-            f"{missing[0]}{more} missing, going by the other files' names. Reading the rest.",
-            RuntimeWarning,
-            stacklevel=callers_level(),
-        )
+        warn(f"{missing[0]}{more} missing, going by the other files' names. Reading the rest.")
 
 
 def with_codec(catalog: Catalog, split: Split | None, codec: str, defaults: Defaults) -> Catalog:

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, Literal
 
 from recordio import engine
-from recordio.arguments import one_of
 from recordio.pipeline.core.positions import position_of, positions_of
 from recordio.pipeline.dataset import Dataset
 from recordio.pipeline.sources.stored import Stored
@@ -43,5 +42,4 @@ class _StoredDataset(Indexer, Dataset):
 
 
 def stored_dataset(source: RecordSource, on_error: Literal["raise", "skip"] = "raise") -> Dataset:
-    skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
-    return _StoredDataset(Stored(source, skip))
+    return _StoredDataset(Stored(source, on_error == "skip"))

@@ -30,18 +30,17 @@ class Select(Reorder):
     name = "select"
 
     def __init__(self, parent: IndexedStep, key: slice | Positions) -> None:
-        is_slice = isinstance(key, slice)
         self._key = key
-        self._shortens = splices = False
+        self._shortens = splices = endless = False
         """Whether `parent` and `move` may reach past the input, to what that is a slice of."""
         if isinstance(key, slice):
             # A limit shares its input's states, and `Windows` reorders its input through `[:]`.
             self._shortens = (key.step or 1) > 0 and type(self) is Select and key != slice(None)
             splices = self._shortens and key.step in (None, 1) and not parent.traits.endless
+            endless = parent.traits.endless and key.stop is None
             settings = [key.start, key.stop, key.step]
         else:
             settings = [hashlib.sha256(key.astype("<i8").data).hexdigest()[:32]]
-        endless = parent.traits.endless and is_slice and settings[1] is None
         super().__init__(parent, *settings, splices=splices, endless=endless)
 
     @step_value

@@ -43,7 +43,8 @@ def claim_split(folder: Folder, request: WriteRequest, finished: Finished | None
         if choice:
             workspace = folder.workspace(split, "rerun", 0)
             _claim_empty(folder, workspace)
-            return Claim.of_rerun(request, choice, workspace)
+            workspace.plan, options = choice.plan(request)
+            return Claim.of_rerun(workspace, options, choice)
         generation = max(old.generation if old else -1, *folder.workspaces(split, "write"), -1) + 1
         workspace = folder.workspace(split, "write", generation)
         plan, options = request.begin(old, generation)

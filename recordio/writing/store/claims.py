@@ -21,8 +21,8 @@ def claim_split(folder: RemoteFolder, request: WriteRequest, finished: Finished 
         return _resume(request, choice.work, listing, choice.on_trust)
     if choice:
         work = folder.work(request.split, "rerun", 0)
-        work.plan, _ = choice.plan(request)
-        return Claim.of_rerun(request, choice, Spool(work))
+        work.plan, options = choice.plan(request)
+        return Claim.of_rerun(Spool(work), options, choice)
     while not (claim := _start(folder, request, listing)):
         listing = folder.listing(request.split)
     return claim
